@@ -357,3 +357,13 @@ def test_options_settle_what_is_ambiguous(read):
 
 def test_compressed_text(read):
     assert_clean(read(gzip.compress(text(lines()).encode()), "record.csv.gz"))
+
+
+@pytest.mark.parametrize("name", ["t", "step", "unix", "日期", "Päivä"])
+@pytest.mark.parametrize(
+    "times",
+    [range(40), 1_700_000_000 + 60 * np.arange(40), DAYS.strftime("%Y%m%d"), DAYS.strftime("%Y年%m月%d日")],
+    ids=["counter", "epoch", "digits", "CJK"],
+)
+def test_newest_first_under_any_name(read, name, times):
+    assert_clean(read(pd.DataFrame(VALUES, pd.Index(times, name=name), NAMES)[::-1].to_csv()), dates=None)

@@ -106,7 +106,7 @@ def _leading_time(frame: Any) -> list[str]:
             names, key = [*names, part], 100 * key + values
         if np.all(np.diff(key) > 0) and (len(names) > 1 or np.median(np.diff(first)) == 1):
             return [*names, "decimal year"] if np.all(_floats(frame.iloc[:, len(names)]) // 1 == first) else names
-    rises = np.diff(first)
+    rises = np.diff(first) * np.sign(first[-1] - first[0])
     even = len(rises) > 8 and np.all(rises > 0) and np.mean(np.abs(rises / np.median(rises) - 1) < 0.15) > 0.85
     return ["time"] if even or TIME_OF_DAY.fullmatch(cells[0]) else []
 

@@ -118,7 +118,20 @@ def _time_column(frame: pd.DataFrame, trajectory: np.ndarray) -> str | None:
     )
     # Only text and named columns can be the time, which keeps wide tables quick.
     columns = [frame[name] for name, kind in frame.dtypes.items() if kind.kind not in "iufb" or has_role(name, *ROLES)]
-    return next((str(one.name) for test in tests for one in columns if one.name != "trajectory" and test(one)), None)
+    found = (str(one.name) for test in tests for one in columns if one.name != "trajectory" and test(one))
+    return next(found, None) or _steady_column(frame, trajectory)
+
+
+def _steady_column(frame: Any, trajectory: np.ndarray) -> str | None:
+    """The first column of numbers that rises or falls in even steps, whatever its name."""
+    head = frame.iloc[: min(9, np.searchsorted(trajectory, 1))].select_dtypes("number")
+    head = head.select_dtypes(exclude="complex").drop(columns="trajectory", errors="ignore")
+    with np.errstate(invalid="ignore"):
+        signs = np.sign(np.diff(head.to_numpy(float, na_value=np.nan), axis=0)).sum(axis=0)
+    for name, sign in zip(head.columns, signs, strict=True):
+        if abs(sign) == 8 and _rises(column := frame[name] * sign, trajectory, 0.999) and _counts(column, trajectory):
+            return name
+    return None
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -171,7 +184,7 @@ def _times(column: Any, trajectory: np.ndarray, reading: Reading) -> np.ndarray:
 def _dates_or_numbers(time: np.ndarray, label: object) -> np.ndarray:
     """Numbers that spell dates: 20240131, a spreadsheet's count of days, or a decimal year."""
     dated = has_role(label, "date", "month", "day")
-    if (dated or has_role(label, "time", "year")) and (found := dates.from_digits(time)) is not None:
+    if (found := dates.from_digits(time)) is not None:
         # Seconds since 1970 have ten digits too.
         return found if dated or len(time) > 12 else time
     if has_role(label, "date") and time.min() > 3000 and time.max() < 80000:

@@ -32,20 +32,14 @@ def from_frame(data: Any, reading: Reading | None = None, columns: list[str] | N
     table = _variables(frame, wanted, reading, trajectory)
     if axis is None:
         return table._replace(tick=_ticks_of_labels(labels, trajectory))
-    dated = axis.time.dtype.kind == "M" or axis.unit == "year"
-    if (
-        reading.from_file
-        and dated
-        and not trajectory.any()
-        and len(frame) > 2
-        and (axis.time[1:] < axis.time[:-1]).all()
-    ):
+    if len(frame) > 2 and (falls := (axis.time[1:] < axis.time[:-1])[np.diff(trajectory) == 0]).any() and falls.all():
+        back = np.lexsort((-np.arange(len(frame)), trajectory))
         findings = (*table.findings, "The newest row came first, so the order was reversed.")
         table, axis = (
-            table._replace(values=table.values[::-1].copy(), findings=findings),
-            axis._replace(time=axis.time[::-1]),
+            table._replace(values=table.values[back], findings=findings),
+            axis._replace(time=axis.time[back]),
         )
-        reading = reading._replace(place=lambda row, place=reading.place: place(len(frame) - 1 - row))
+        reading = reading._replace(place=lambda row, place=reading.place: place(int(back[row])))
     return _timed(table, axis, reading)
 
 
