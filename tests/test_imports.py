@@ -11,7 +11,7 @@ ROWS = [
     ["errors"],
     ["arguments"],
     ["series", "parallel", "storage"],
-    ["dynamics"],
+    ["dynamics", "outputs"],
     ["fitting", "results", "readers"],
     ["ensemble", "systems", "symbolic", "preparation"],
     ["interventions", "surrogates", "rmt"],

@@ -5,10 +5,10 @@ import html
 import os
 from typing import TYPE_CHECKING, Any
 
+from ..outputs import write_outputs
 from ..report import Curves, links_of, page, spreadsheet
 from ..results import Graph, ModelCheck, Response
 from ..series import Series
-from ..storage import write_files
 from ..surrogates import AbstractSurrogate
 
 if TYPE_CHECKING:
@@ -57,7 +57,8 @@ class Analysis:
     def save(self, folder: str | os.PathLike[str], *, command: str = "") -> None:
         """Write `report.html`, `links.csv` and `response.csv`: all of them, or none.
 
-        Equations, if there are any, are saved beside them.
+        Equations, if there are any, are saved beside them. They take the place of an earlier run's outputs. A file
+        that jaxresp did not write is never replaced: that raises `InputError`.
 
         Args:
             folder: It is made if need be.
@@ -76,7 +77,7 @@ class Analysis:
         )
         tables = {"links.csv": self.graph.to_frame(), "response.csv": self.response.to_frame()}
         files = {"report.html": report.encode()} | {name: spreadsheet(table) for name, table in tables.items()}
-        write_files(folder, files if self.equations is None else files | self.equations.files())
+        write_outputs(folder, files if self.equations is None else files | self.equations.files())
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the graph. `response.plot()` draws the curves."""

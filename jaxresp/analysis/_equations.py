@@ -12,11 +12,11 @@ import numpy as np
 
 from .. import arguments
 from ..discovery import discover
+from ..outputs import write_outputs
 from ..preparation import prepare
 from ..report import spreadsheet
 from ..results import Graph
 from ..series import Series, as_series, screen
-from ..storage import write_files
 from ..surrogates._symbolic import Symbolic
 from ..surrogates._symbolic_search import choose_kind
 from ..symbolic import Front
@@ -80,7 +80,7 @@ class Derivation:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `equations.txt`, `equations.tex`, `fronts.csv`, `fronts.png` and `links.csv`: all of them, or none."""
-        write_files(folder, self.files() | {"links.csv": spreadsheet(self.graph.to_frame())})
+        write_outputs(folder, self.files() | {"links.csv": spreadsheet(self.graph.to_frame())})
 
     def __repr__(self) -> str:
         return "\n".join([*self.findings, "", self.model.equations().text()])

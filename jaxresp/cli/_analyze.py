@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ._files import reads_record
+from ._files import EQUATION_FILES, REPORT_FILES, check_out, reads_record
 
 
 def _lags(text: str) -> int | str:
@@ -52,6 +52,7 @@ def analyze(
     """Find what drives what in a table of time series, and write a report."""
     from .. import analysis
 
+    check_out(out, REPORT_FILES + EQUATION_FILES * equations)
     result = analysis.analyze(
         series,
         horizon=horizon,

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from ._files import REPORT_FILES, check_out
+
 ROWS, EVERY, HORIZON = 30_000, 0.1, 3.0
 
 
@@ -21,6 +23,7 @@ def demo(out: Path) -> None:
     from ..interventions import response, simulate
     from ..systems import QuarticChain
 
+    check_out(out, REPORT_FILES)
     system = QuarticChain(dt=0.01)
     click.echo(
         f"Three particles in a chain, x - y - z, each in a double well. We record {ROWS:,} rows and push nothing.\n"

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ._files import reads_record
+from ._files import EQUATION_FILES, check_out, reads_record
 
 
 @click.command()
@@ -36,6 +36,8 @@ def equations(
     from ..analysis import _equations
     from ..series import Series
 
+    if out is not None:
+        check_out(out, (*EQUATION_FILES, "links.csv"))
     found = _equations.equations(
         Series(series, dt=dt),
         lags="auto" if lags is None else lags,

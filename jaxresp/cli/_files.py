@@ -2,10 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
+REPORT_FILES = ("report.html", "links.csv", "response.csv")
+EQUATION_FILES = ("equations.txt", "equations.tex", "fronts.csv", "fronts.png")
 OPTIONS = (
     click.argument("files", nargs=-1, required=True, metavar="FILE..."),
     click.option("--column", "columns", multiple=True, help="A variable to use. Repeat it for each; all by default."),
@@ -19,6 +22,13 @@ OPTIONS = (
     click.option("--sheet", help="The sheet of a workbook. By default the largest."),
     click.option("--encoding", help="The encoding of a text that is neither Unicode nor Windows-1252."),
 )
+
+
+def check_out(out: Path, names: tuple[str, ...]) -> None:
+    """Refuse, before the work is done, a folder where these outputs would replace an input or a user's file."""
+    from ..outputs import check_outputs
+
+    check_outputs(out, names, click.get_current_context().params.get("files", ()))
 
 
 def reads_record(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def respond(
     """
     import jax
 
-    from .. import dynamics, interventions, report, storage
+    from .. import dynamics, interventions, outputs, report, storage
 
     if distributed:
         try:
@@ -62,14 +63,18 @@ def respond(
             f"{system} is a {type(found).__name__}, not a system. Wrap equations in jaxresp.Map, ODE or SDE."
         )
     if out is not None:
+        inputs = filter(None, [system, options["checkpoint"]])
+        outputs.check_outputs(out, ["response.csv", "response.jaxresp"], inputs)
         storage.write_files(out, {})  # a folder that cannot be written must not cost a run
     span = interventions.memory_time(found, key=seed) if horizon is None else horizon
     result = interventions.response(found, span, causes=causes or None, key=seed, **options)
     if jax.process_index() == 0:
         click.echo(result)
         if out is not None:
-            storage.write_files(out, {"response.csv": report.spreadsheet(result.to_frame())})
-            result.save(out / "response.jaxresp")
+            with tempfile.TemporaryDirectory() as scratch:
+                result.save(stored := Path(scratch, "response.jaxresp"))
+                files = {"response.csv": report.spreadsheet(result.to_frame()), stored.name: stored.read_bytes()}
+            outputs.write_outputs(out, files)
             click.echo(f"\nSaved response.csv and response.jaxresp in {out}")
 
 
