@@ -19,6 +19,7 @@ from .estimators import debiased_response as debiased_response
 from .estimators import koopman_response as koopman_response
 from .estimators import linear_response as linear_response
 from .estimators import score_response as score_response
+from .findings import Finding as Finding
 from .interventions import correlation as correlation
 from .interventions import generalized_lyapunov as generalized_lyapunov
 from .interventions import lyapunov as lyapunov

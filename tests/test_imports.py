@@ -8,7 +8,7 @@ from pathlib import Path
 import jaxresp
 
 ROWS = [
-    ["errors"],
+    ["errors", "findings"],
     ["arguments"],
     ["series", "parallel", "storage"],
     ["dynamics", "outputs"],

@@ -1,8 +1,10 @@
 """Stored files come back exactly, hold no code, and are never half written."""
 
+import dataclasses
 import io
 import json
 import os
+import pickle
 import sys
 import zipfile
 from pathlib import Path
@@ -12,11 +14,15 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from cases.records import noisy_record
 
 import jaxresp as jxr
 from jaxresp.storage import load, save
+from jaxresp.storage._schema import SCHEMAS
 from jaxresp.surrogates import VAR, Reservoir, SINDy
+
+FORMAT1 = Path(__file__).parent / "data" / "format1.jaxresp"
 
 
 @pytest.fixture
@@ -24,11 +30,18 @@ def path(tmp_path):
     return tmp_path / "stored.jaxresp"
 
 
-def write(path, value, format=1, **arrays):
+def write(path, value, format=1, **members):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("contents.json", json.dumps({"library": "jaxresp", "format": format, "value": value}))
-        for name, content in arrays.items():
+        for name, content in members.items():
             archive.writestr(name, content)
+
+
+def opened(path):
+    """The stored value, and the archive's other members."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    return json.loads(members.pop("contents.json"))["value"], members
 
 
 @pytest.mark.parametrize(
@@ -44,8 +57,59 @@ def write(path, value, format=1, **arrays):
 def test_modules_come_back_exactly(path, make):
     save(path, thing := make())
     assert eqx.tree_equal(jxr.load(path), thing)
-    with zipfile.ZipFile(path) as archive:
-        assert b"._" not in archive.read("contents.json")  # no module's path
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_a_schema_has_all_of_its_fields_and_names_no_private_class(name):
+    schema = SCHEMAS[name]
+    public = [jxr, jxr.rmt, jxr.surrogates, jxr.systems]
+    assert name.islower() or any(getattr(package, name, None) is schema.kind for package in public)
+    if dataclasses.is_dataclass(schema.kind):
+        assert {field.name for field in dataclasses.fields(schema.kind)} == set(schema.attributes.values())
+    elif not schema.constructed:
+        assert set(schema.kind.__annotations__) == set(schema.attributes.values())
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_a_gridded_record(path, calendar):
+    time = xr.date_range("2000", periods=30, freq="MS", calendar=calendar)
+    coordinates = {"time": time, "lat": ("lat", [0.0, 10.0], {"units": "degrees_north"}), "lon": [1, 2, 3]}
+    field = xr.DataArray(np.random.default_rng(0).random((30, 2, 3)), coordinates, name="sst", attrs={"units": "K"})
+    save(path, record := jxr.Series(field))
+    xr.testing.assert_identical(load(path).field, record.field)
+    pd.testing.assert_frame_equal(load(path).to_frame(), record.to_frame())
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_equations(path, offset):
+    record = jxr.Series(noisy_record().values + offset, names=["__import__('os')", "E"])
+    save(path, equations := SINDy.fit(record, terms="trigonometric", draws=0).equations())
+    assert load(path).text(15) == equations.text(15) and load(path).sympy() == equations.sympy()
+
+
+def test_a_finding_keeps_its_code(path):
+    save(path, finding := jxr.Finding("trend", "A trend in 'x'.", ["x"]))
+    for again in (load(path), pickle.loads(pickle.dumps(finding))):
+        assert (again, again.code, again.variables) == ("A trend in 'x'.", "trend", ("x",))
+
+
+def test_edited_contents_are_refused(path):
+    save(path, jxr.Series(np.arange(6.0).reshape(3, 2)))
+    value, members = opened(path)
+    write(path, value, 2, **members)
+    assert load(path).names == ("x0", "x1")
+    write(path, value, 2, **members | {"1.npy": members["0.npy"]})
+    with pytest.raises(jxr.InputError, match="changed after"):
+        load(path)
+    value["fields"]["dt"] = 2.0
+    write(path, value, 2, **members)
+    with pytest.raises(jxr.InputError, match="changed after"):
+        load(path)
+    value, members = opened(FORMAT1)
+    dict(value["dict"])["graph"]["fields"]["names"] = {"tuple": ["x", "y", "z"]}
+    write(path, value, 1, **members)
+    with pytest.raises(jxr.InputError, match="damaged"):
+        load(path)
 
 
 def test_an_analysis_of_dated_rows(path, pair):
@@ -65,7 +129,7 @@ def test_plain_values(path):
 
 
 def test_the_first_format_still_opens():
-    stored = load(Path(__file__).parent / "data" / "format1.jaxresp")
+    stored = load(FORMAT1)
     assert stored["series"].names == stored["graph"].names == ("x", "y")
     np.testing.assert_allclose(stored["response"].value, stored["response value"])
     assert {type(model).__name__ for model in stored["models"]} == {"VAR", "SINDy", "MLP", "Nested", "Reservoir"}
@@ -74,13 +138,18 @@ def test_the_first_format_still_opens():
 
 
 def test_a_field_that_was_added_later_takes_its_default(path):
-    save(path, jxr.systems.Lorenz63().graph)
-    with zipfile.ZipFile(path) as archive:
-        files = {name: archive.read(name) for name in archive.namelist()}
-    value = json.loads(files.pop("contents.json"))["value"]
-    del value["fields"]["findings"]
-    write(path, value, **files)
-    assert load(path).findings == ()
+    value, members = opened(FORMAT1)
+    del dict(value["dict"])["graph"]["fields"]["findings"]
+    write(path, value, **members)
+    assert load(path)["graph"].findings == ()
+
+
+def test_every_kind_of_file_of_the_first_format_opens_and_is_stored_again(shared, path):
+    files = sorted((shared / "data" / "format1").glob("*.jaxresp"))
+    assert len(files) > 20
+    for file in files:
+        save(path, thing := load(file))
+        assert repr(load(path)) == repr(thing)
 
 
 def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
@@ -108,8 +177,8 @@ def test_only_the_librarys_classes_are_made(path, name):
 def test_unusable_files(path):
     with pytest.raises(jxr.InputError, match="No such file"):
         load(path)
-    write(path, 1, format=2)
-    with pytest.raises(jxr.InputError, match="format 2"):
+    write(path, 1, format=3)
+    with pytest.raises(jxr.InputError, match="format 3"):
         load(path)
     np.save(pickled := io.BytesIO(), np.array([{}], object))
     write(path, {"array": 0}, **{"0.npy": pickled.getvalue()})
