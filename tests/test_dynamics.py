@@ -11,8 +11,8 @@ from scipy import stats
 import jaxresp as jxr
 from jaxresp.dynamics import Stream, increment, key_words
 from jaxresp.dynamics._noise import threefry
-from jaxresp.ensemble._jaxprs import with_stored_stencils
-from jaxresp.ensemble._unroll import unroll
+from jaxresp.ensemble._internals._jaxprs import with_stored_stencils
+from jaxresp.ensemble._internals._unroll import unroll
 
 
 def test_the_generator_is_threefry():

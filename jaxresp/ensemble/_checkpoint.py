@@ -14,7 +14,7 @@ from .. import parallel, storage
 from ..errors import InputError
 from ._moments import Moments
 
-VERSION = 1
+VERSION = 2
 SECONDS_APART = 1.0
 # Writing takes at most this share of the time.
 OVERHEAD = 0.02
@@ -58,6 +58,11 @@ class Checkpoint:
             raise InputError(f"{self.path} is not a checkpoint. Choose another path.")
         if contents["checkpoint"] > VERSION:
             raise InputError(f"{self.path} was written by a later release of jaxresp. Upgrade.")
+        if contents["checkpoint"] < VERSION:
+            raise InputError(
+                f"{self.path} is a checkpoint of jaxresp 0.1, which cannot prove that it belongs to this system. "
+                "It is left as it is. Finish it with that release, or choose another path."
+            )
         if differing := [name for name, text in identity.items() if contents["identity"].get(name) != text]:
             raise InputError(
                 f"The checkpoint {self.path} belongs to a run with another {' and '.join(differing)}. "

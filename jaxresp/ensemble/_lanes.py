@@ -11,10 +11,10 @@ from jax import lax
 from .. import parallel
 from ..dynamics import INCREMENTS_PER_WORD as PER_WORD
 from ..dynamics import Stream, increment
-from ._jaxprs import with_stored_stencils
-from ._loops import MOST_OVERLAPS, Step, as_one_function, differentiable, in_blocks, step_by_step
+from ._internals._jaxprs import with_stored_stencils
+from ._internals._loops import MOST_OVERLAPS, Step, as_one_function, differentiable, in_blocks, step_by_step
+from ._internals._unroll import unroll
 from ._model import Model
-from ._unroll import unroll
 
 # Vectors `[element, path]` in the layout that is fastest for the model. Where the step is unrolled, that is a tuple
 # of rows. Otherwise it is one array, whose last axis is the element if the state is wide.

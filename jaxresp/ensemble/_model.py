@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +9,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core
 
 from ..dynamics import AbstractSystem
 from ..errors import InputError
-from ._jaxprs import equations
+from ._internals import Identity, array_bytes, identify, with_derivative
+from ._internals._jaxprs import equations
 from ._tracing import is_traced
 
+PROBED_STEPS = 64
 # Where these occur, the derivative along a path may miss part of the response, or not exist.
 JUMPS = frozenset(
     {"lt", "le", "gt", "ge", "eq", "ne", "sign", "floor", "ceil", "round", "rem", "argmax", "argmin"}
@@ -28,12 +28,12 @@ JUMPS = frozenset(
 class _Structure:
     """All that a compiled kernel depends on, besides the shapes of its arguments."""
 
-    tree: Any
+    # How to rebuild the system from its numbers. Kernels are told apart by what the code computes, and not by which
+    # objects it is: a function may read a global that has changed, and a new lambda may be the same as the last.
+    tree: Any = dataclasses.field(compare=False)
     fixed: tuple[Any, ...] = dataclasses.field(compare=False)  # the leaves that are not numbers
-    identities: tuple[Any, ...]
-    # A digest of the traced code. A function that reads a global variable keeps its identity when that
-    # variable changes, and must not be given the old kernel.
-    code: bytes = b""
+    identity: Identity = Identity()  # noqa: RUF009
+    sizes: tuple[int, ...] = ()
     effects: tuple[str, ...] = ()
     cost: int = 0
     smooth: bool = True
@@ -76,18 +76,23 @@ class Model:
         leaves, tree = jax.tree.flatten((system, observable, condition))
         numbers = [_as_number(leaf) for leaf in leaves]
         fixed = tuple(leaf if number is None else None for leaf, number in zip(leaves, numbers, strict=True))
-        draft = cls(numbers, _Structure(tree, fixed, tuple(map(_identity, fixed))))
+        draft = cls(numbers, _Structure(tree, fixed))
         closed, effects = draft._probe()
-        admits = lambda model: model.admits(jnp.asarray(model.system.origins)[0])
         inside_jit = is_traced(jax.device_put(np.float32(0)))
+        traced = inside_jit or is_traced(numbers, also)
+        # A new function each time, since JAX would remember the trace of another draft.
+        exercise = lambda model, vector: model._exercise(vector)
+        whole = None if traced else jax.make_jaxpr(exercise)(draft, draft._example())
+        traced = whole is None or is_traced(whole.consts)
         structure = dataclasses.replace(
             draft.structure,
-            code=_digest(closed) + (b"" if condition is None else _digest(jax.make_jaxpr(admits)(draft))),
+            identity=Identity() if whole is None or traced else identify(whole),
+            sizes=(*system.origins.shape, system.noise_size, len(system.names)),
             effects=effects,
             cost=sum(map(_cost, equations(closed.jaxpr))),
             smooth=not any(map(_jumps, equations(closed.jaxpr, opaque=("custom_jvp_call",)))),
             weak_noise=weak_noise and system.continuous,
-            traced=inside_jit or is_traced(numbers, closed.consts, also),
+            traced=traced,
         )
         return cls(jax.device_put(numbers), structure)
 
@@ -112,9 +117,14 @@ class Model:
     @property
     def fingerprint(self) -> str:
         """The same for the same equations, parameters and effects, in any process with this version of JAX."""
-        digest = hashlib.blake2b(self.structure.code + repr((self.system.names, self.effects)).encode(), digest_size=16)
-        for number in jax.tree.leaves(self.numbers):
-            digest.update(_bytes(number))
+        system, identity = self.system, self.structure.identity
+        digest = hashlib.blake2b(
+            identity.digest + repr((system.names, system.dt, self.effects)).encode(), digest_size=16
+        )
+        # What a callback computes is in no program, so it is known by what it gives along a few paths.
+        behaviour = _along_short_paths(self) if identity.opaque else None
+        for array in jax.tree.leaves((self.numbers, system.origins, system.scaling, behaviour)):
+            digest.update(array_bytes(array))
         return digest.hexdigest()
 
     @property
@@ -147,6 +157,25 @@ class Model:
             )
         return {str(name): jnp.asarray(value, state.dtype) for name, value in values.items()}
 
+    def _example(self) -> jax.ShapeDtypeStruct:
+        system = self.system
+        size = system.origins.shape[1] + system.noise_size + len(system.names)
+        return jax.ShapeDtypeStruct((size,), jnp.result_type(float))
+
+    def _exercise(self, vector: jax.Array) -> tuple[jax.Array, ...]:
+        """All that a kernel can ask of the model, from a state, its noise and a push laid end to end."""
+        system = self.system
+        state, noise, push = jnp.split(vector, np.cumsum([system.origins.shape[1], system.noise_size]))
+        system = system.drawn(push[0].astype(jnp.int32)) if system.draw_count else system
+        return (
+            system.step(state, noise),
+            system.kick(state, push),
+            system.observe(state),
+            self.read(state),
+            1.0 * self.admits(state),
+            jnp.asarray(system.origins, vector.dtype),
+        )
+
     def _probe(self) -> tuple[Any, tuple[str, ...]]:
         """The traced step and reading, and the effects' names."""
         effects: list[str] = []
@@ -173,43 +202,19 @@ def _as_number(leaf: Any) -> Any:
     return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 
 
-def _identity(leaf: Any) -> Any:
-    try:
-        hash(leaf)
-    except TypeError:
-        return id(leaf)
-    return leaf
+@jax.jit
+def _along_short_paths(model: Model) -> Any:
+    origins = jnp.asarray(model.system.origins, float)
+    draws = np.random.default_rng(0).standard_normal((PROBED_STEPS, 4, model._example().size - origins.shape[1]))
 
+    def step(states: jax.Array, draws: jax.Array) -> Any:
+        vectors = jnp.concatenate([states, draws], axis=1)
+        values = jax.vmap(with_derivative(lambda vector: model._exercise(vector)[:-1]))(vectors)
+        return jax.tree.leaves(values)[0], values
 
-def _digest(closed: Any) -> bytes:
-    """Of the operations, how they are wired, and their constants. Printing the jaxpr would take ten times as long."""
-    numbers: dict[Any, int] = {}
-    name = lambda atom: (
-        _bytes(np.asarray(atom.val)) if isinstance(atom, core.Literal) else numbers.setdefault(atom, len(numbers))
-    )
-
-    def describe(jaxpr: Any) -> Any:
-        steps = [
-            (
-                step.primitive.name,
-                [*map(name, step.invars), *map(name, step.outvars)],
-                [value for value in step.params.values() if not list(core.jaxprs_in_params({"": value}))],
-                [describe(inner) for inner in core.jaxprs_in_params(step.params)],
-            )
-            for step in jaxpr.eqns
-        ]
-        return [*map(name, (*jaxpr.constvars, *jaxpr.invars))], steps, [*map(name, jaxpr.outvars)]
-
-    digest = hashlib.blake2b(re.sub(r" at 0x\w+", "", repr(describe(closed.jaxpr))).encode())
-    for constant in closed.consts:
-        if not is_traced(constant):
-            digest.update(_bytes(constant))
-    return digest.digest()
-
-
-def _bytes(array: Any) -> bytes:
-    is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(array) if is_key else array).tobytes()
+    return jax.lax.scan(step, origins[np.arange(4) % len(origins)] + 0.01 * np.arange(4)[:, None], jnp.asarray(draws))[
+        1
+    ]
 
 
 def _cost(equation: Any) -> int:

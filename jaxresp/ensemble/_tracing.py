@@ -16,7 +16,7 @@ from jax import lax
 
 from .. import parallel
 from ..errors import NumericalError
-from ._jaxprs import hoist
+from ._internals._jaxprs import hoist
 
 Carry = TypeVar("Carry")
 
