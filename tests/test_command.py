@@ -24,12 +24,13 @@ ROWS = "".join(f"{row % 7 / 2},{row * row % 11}\n" for row in range(50))
         ("a,b\n1,2\n3,1\n", [], "Too few rows"),
         ("a,b\n" + "1,2\n" * 50, [], "No column varies"),
         ("date,a\n01/02/2020,1\n02/02/2020,3\n03/02/2020,2\n", [], "--day-first"),
+        ("a;b\n" + "1.234;2.345\n3.456;987\n" * 5, [], "give --decimal '.' or --decimal ','"),
         (f"a,b\n{ROWS}", ["--column", "c"], "the variables are 'a', 'b'"),
         (f"a,b\n{ROWS}", ["--horizon", "1e9"], "GB of memory"),
         (f"a,b\n{ROWS}", ["--encoding", "none"], "unknown encoding"),
         (f"a,b\n{ROWS}", ["--lags", "many"], "--lags"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, capsys, content, options, message):
     if content is not None:
@@ -57,6 +58,14 @@ def test_the_report_names_a_constant_column_and_its_own_command(tmp_path, capsys
     main([*shlex.split(re.search('"command">jaxresp (.*?)</pre>', page)[1]), "--out", "two"])
     for name in "report.html", "links.csv", "response.csv":
         assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "two" / name).read_bytes()
+
+
+def test_plan_takes_the_options_that_its_messages_name(tmp_path, capsys):
+    (tmp_path / "pilot.csv").write_text("date,a\n01/02/2020,1\n02/02/2020,3\n03/02/2020,2\n")
+    for options, asked in ([], True), (["--day-first"], False):
+        with pytest.raises(SystemExit):
+            main(["plan", str(tmp_path / "pilot.csv"), *options])
+        assert ("--day-first" in capsys.readouterr().err) == asked
 
 
 def test_help_loads_no_numerical_library():

@@ -1,5 +1,7 @@
 """Other formats than text, several files at once, and published files."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,3 +158,65 @@ def test_published_files(shared, name, shape, unit, start, first, last):
     assert (frame.shape, series.dt, series.unit) == (shape, 1, unit)
     assert str(frame.index[0]).startswith(start)
     np.testing.assert_allclose(frame.iloc[[0, -1]], [first, last], rtol=1e-5)
+
+
+def netcdf(tmp_path, times, attributes, **variables):
+    xr.Dataset(variables or {"a": ("time", FRAME.a.to_numpy())}, {"time": ("time", times, attributes)}).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    return jxr.read(tmp_path / "a.nc")
+
+
+def test_netcdf_values_that_are_invalid_or_unwritten(tmp_path):
+    stored = np.array([5, 700, -32767, 8], "i2")  # the third is the default fill
+    packing = {"scale_factor": 0.5, "add_offset": 200.0}
+    series = netcdf(
+        tmp_path,
+        np.arange(4),
+        {"units": "days since 2000-01-01"},
+        packed=("time", stored, packing),
+        limited=("time", stored, packing | {"valid_range": np.array([0, 100], "i2")}),
+        unpacked_limits=("time", stored.clip(0), packing | {"valid_range": np.array([150.0, 600.0])}),
+    )
+    expected = [[202.5, 550, np.nan, 204], [202.5, np.nan, np.nan, 204], [202.5, 550, 200, 204]]
+    np.testing.assert_array_equal(series.values.T, expected)
+
+
+def test_a_mean_stamped_at_its_end_belongs_to_its_month(tmp_path):
+    ends = np.cumsum([0, *[31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31] * 3])
+    attributes = {"units": "days since 2000-01-01", "calendar": "noleap", "bounds": "edges"}
+    variables = {"a": ("time", FRAME.a.to_numpy()), "edges": (("time", "two"), np.c_[ends[:-1], ends[1:]])}
+    assert_same(netcdf(tmp_path, ends[1:], attributes, **variables), FRAME[["a"]])
+    assert_same(jxr.Series(xr.load_dataset(tmp_path / "a.nc")), FRAME[["a"]])
+
+
+@pytest.mark.parametrize(
+    ("step", "attributes", "dt", "unit"),
+    [
+        (1, {"units": "years since 1850"}, 1, "year"),
+        (1 / 6, {"units": "months since 1960-1-1"}, 5, "day"),
+        (30, {"units": "days since 1850-01-01", "calendar": "noleap"}, 30, "day"),
+        (-6, {"units": "hours since 2000-01-01"}, 1, "6 hours"),
+    ],
+)
+def test_netcdf_steps(tmp_path, step, attributes, dt, unit):
+    series = netcdf(tmp_path, step * np.arange(36), attributes)
+    assert (series.dt, series.unit, series.tick[-1]) == (dt, unit, 35)
+    np.testing.assert_array_equal(series.values[:, 0], FRAME.a[:: int(np.sign(step))])
+
+
+def test_a_field_with_falling_times():
+    field = xr.DataArray(np.random.default_rng(0).normal(size=(36, 2, 2)), {"time": FRAME.index}, ("time", "y", "x"))
+    series = jxr.Series(field[::-1])
+    np.testing.assert_array_equal(series.field, field)
+    np.testing.assert_array_equal(series.values, field.values.reshape(36, 4))
+
+
+def test_durations_over_a_day_in_a_workbook(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in [("time", "a"), *((datetime.timedelta(hours=5 * at), a) for at, a in enumerate(FRAME.a))]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    np.testing.assert_array_equal(jxr.read(tmp_path / "a.xlsx").time, 18_000 * np.arange(36))

@@ -120,3 +120,56 @@ def test_of_two_tables_the_first_is_read(tmp_path):
     series = jxr.read(tmp_path / "soi")
     np.testing.assert_array_equal(series.values[:, 0], np.tile(B[:12].round(1), 9))
     assert any("STANDARDIZED" in finding for finding in series.findings)
+
+
+def across(labels, times, cell="{}", separator=","):
+    """A header of times, and a row for each of A and B."""
+    rows = [[labels[0], *times], [labels[1], *map(cell.format, A)], [labels[2], *map(cell.format, B)]]
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def down(row, times):
+    return "".join(row.format(t=t, a=a, b=b) + "\n" for t, a, b in zip(times, A, B, strict=True))
+
+
+YEARS, QUARTERS = range(1990, 2020), pd.period_range("2001", periods=30, freq="Q")
+OFFICES = {
+    "years across, with an empty country": (
+        '"Data Source","Indicators",\n\n"Last Updated Date","2024-06-28",\n\n'
+        + across(["Country Name,Code,Indicator", "a,AAA,GDP", "b,BBB,GDP"], YEARS) + "c,CCC,GDP" + "," * 30,
+        "year",
+    ),
+    "years with codes": (across(["Series", "a", "b"], [f"{year} [YR{year}]" for year in YEARS]), "year"),
+    "flags after values": (across(["geo\\TIME", "a", "b"], [f"{t} " for t in QUARTERS], "{} p", "\t"), "quarter"),
+    "SDMX": (
+        "DATAFLOW,LAST UPDATE,freq,geo,TIME_PERIOD,OBS_VALUE,OBS_FLAG,DECIMALS\n"
+        + down("X(1.0),03/04/24 23:00:00,Q,a,{t.year}-Q{t.quarter},{a},,1\n"
+               "X(1.0),05/04/24 23:00:00,Q,b,{t.year}-Q{t.quarter},{b},e,2", QUARTERS),
+        "quarter",
+    ),
+    "codes under the names": ("Period,a,b\nCode,CPI.Q.01,CPI.Q.02\n" + down("{t},{a},{b}", QUARTERS), "quarter"),
+    "a block of details": (
+        "Title,a,b\nUnit,Percent,Index\nFrequency,Quarter,Quarter\nMultiplier:,1,1\nUpdated,2024-01-05,2024-01-05\n"
+        "Series ID,IHYQ,ABMI\n" + down("{t},{a},{b}", QUARTERS),
+        "quarter",
+    ),
+    "year and period": (
+        "series_id\tyear\tperiod\tvalue\n"
+        + down("a \t{t.year}\tM{t.month:02}\t{a}\nb \t{t.year}\tM{t.month:02}\t{b}", QUARTERS.asfreq("M")),
+        "quarter",
+    ),
+    "money": ("Year,a,b\n" + down("{t},€{a},${b}", YEARS).replace("$-", "-$"), "year"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("layout", OFFICES)
+def test_statistical_offices(tmp_path, layout):
+    (tmp_path / "file.csv").write_text(OFFICES[layout][0], encoding="utf-8")
+    series = jxr.read(tmp_path / "file.csv")
+    assert (series.names, series.unit, series.tick.tolist()) == (("a", "b"), OFFICES[layout][1], list(range(30)))
+    np.testing.assert_allclose(series.values, np.column_stack([A, B]), rtol=1e-14)
+
+
+def test_one_series_in_sdmx(tmp_path):
+    (tmp_path / "a.csv").write_text("KEY,TIME_PERIOD,OBS_VALUE,UNIT_MULT,NOTE\n" + down("EXR.A,{t},{a},0,", YEARS))
+    np.testing.assert_allclose(jxr.read(tmp_path / "a.csv").values, A[:, None], rtol=1e-14)

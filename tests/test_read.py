@@ -277,7 +277,7 @@ def test_long_and_turned_tables(read):
     assert_clean(read(frame.set_axis(range(1980, 2020)).T.to_csv()), dates=None)
 
 
-@pytest.mark.parametrize("word", ["", "NA", "n/a", "#N/A", "#DIV/0!", "-", "?", " NaN ", "-999", "-9999.0"])
+@pytest.mark.parametrize("word", ["", ":", ": c", "NA", "n/a", "#N/A", "#DIV/0!", "-", "?", " NaN ", "-999", "-9999.0"])
 def test_missing_cells(read, word):
     rows = [row.split(",") for row in lines(date=None)]
     for row, column in (1, 0), (7, 0), (8, 1), (40, 2):
@@ -367,3 +367,34 @@ def test_compressed_text(read):
 )
 def test_newest_first_under_any_name(read, name, times):
     assert_clean(read(pd.DataFrame(VALUES, pd.Index(times, name=name), NAMES)[::-1].to_csv()), dates=None)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ("Сток", "Температура", "Осадки")),
+        ("cp932", ("気温", "降水量", "風速")),
+        ("gbk", ("温度", "降水量", "风速")),
+        ("cp1252", ("Temp °C", "Höhe", "µg/m³")),
+    ],
+)
+def test_code_pages(read, encoding, names):
+    assert_clean(read(text(lines(header=names)).encode(encoding)), names)
+
+
+def test_text_is_decoded_by_its_words_wherever_they_are(read):
+    rows = [f"{row % 7},{row % 5},{'Köln' if row == 20_000 else 'ok'}" for row in range(40_000)]
+    assert len(read(text("a,b,site", rows).encode("cp1252"))) == 40_000
+
+
+def test_quoted_line_breaks(read):
+    assert_clean(read(text(f"{HEADER},note", [f'{row},"one,\n2 more"' for row in ROWS])))
+    with pytest.raises(jxr.InputError, match=r"row 3 \(line 6"):
+        read(text("a,b,note", [f'{cell},1.5,"one\ntwo"' for cell in (1, 5, "oops", 2, 8, 3)]))
+
+
+def test_marks_of_thousands(read):
+    assert read(text("a,b", ['"3,830",1', "941,7", '"1,207",2'])).values[:, 0].tolist() == [3830, 941, 1207]
+    assert read(text("a,b", ['"12,34,567.5",1', "2,7"])).values[0, 0] == 1234567.5
+    with pytest.raises(jxr.InputError, match=r"'1\.5M'"):  # a million, and no flag
+        read(text("a,b", ["700,1", "1.5M,7", "900,2", "800,5"]))

@@ -194,7 +194,7 @@ def test_useless_columns_are_named_and_left_out():
         (FLAT * 1j, "complex"),
         (FRAME * 1j, "complex"),
         ([[1, 2], [3]], "table of real numbers"),
-        (np.zeros((2, 2, 2, 2)), "shape"),
+        (np.zeros((2, 2, 2, 2, 2)), "shape"),
         ([FLAT, FLAT[:, :1]], "2 variables, and another 1"),
         (FRAME.set_axis(["a", "a"], axis=1), "named 'a'"),
         (FRAME.astype(object).replace(FLAT[4, 1], "oops"), "'x1'.*row 5"),
@@ -213,3 +213,16 @@ def test_limits_are_refused_with_the_memory_they_would_need():
         jxr.analyze(np.random.default_rng(0).normal(size=(20, 5000)))
     with pytest.raises(jxr.InputError, match=r"GB of memory.*100,000 steps"):
         check_response_size(10**9, 2)
+
+
+@pytest.mark.parametrize("code", [-888, -6999, -9998, 8888, 65535, -1e10, 99999999])
+def test_codes_by_their_look(code):
+    values = FLAT.copy()
+    values[[3, 9, 40], 0] = code
+    assert np.flatnonzero(np.isnan(jxr.Series(values).values[:, 0])).tolist() == [3, 9, 40]
+
+
+def test_a_code_that_piles_up_among_the_values():
+    values = np.random.default_rng(0).normal(0, 600, 400).round()
+    values[::20] = -999
+    assert np.isnan(jxr.Series(values).values).sum() == 20

@@ -1,14 +1,15 @@
 """`jaxresp plan`."""
 
+import functools
 from typing import Any
 
 import click
 
 from ..errors import InputError
+from ._files import reads_record
 
 
 @click.command()
-@click.argument("files", nargs=-1, metavar="[PILOT]...")
 @click.option("--size", type=int, help="The number of variables, if there is no pilot file.")
 @click.option("--connectivity", type=float, help="The mean number of links into a variable.")
 @click.option(
@@ -21,7 +22,6 @@ from ..errors import InputError
     show_default=True,
     help="Links in one direction, or weaker ones with cycles.",
 )
-@click.option("--column", "columns", multiple=True, help="A variable of the pilot. Repeat it for each; all by default.")
 @click.option("--auc", type=float, help="The wanted area under the ROC curve.")
 @click.option("--detection", type=float, help="The wanted share of links found.  [default: 0.8]")
 @click.option("--fdr", type=float, help="The expected share of false links among those found.  [default: 0.05]")
@@ -42,15 +42,11 @@ from ..errors import InputError
     help="Samples are the rows of one record, or independent pairs.  [default: --record with a pilot]",
 )
 @click.option("--seed", "key", type=int, default=0, show_default=True, help="The seed of the random numbers.")
-def plan(files: tuple[str, ...], columns: tuple[str, ...], **settings: Any) -> None:
-    """Say how much data it takes to find a network's links."""
-    if bool(files) == (settings["size"] is not None) or (not files and (settings["connectivity"] is None or columns)):
+@functools.partial(reads_record, required=False)
+def plan(pilot: Any, **settings: Any) -> None:
+    """Say how much data it takes to find a network's links, from a pilot FILE or from the network's size."""
+    if (pilot is None) == (settings["size"] is None) or (pilot is None and settings["connectivity"] is None):
         raise InputError("Give a pilot file, or else --size and --connectivity.")
     from ..analysis import _plan
 
-    pilot = None
-    if files:
-        from .. import readers
-
-        pilot = readers.read(*files, columns=columns or None)
     click.echo(_plan.plan(pilot, **settings))

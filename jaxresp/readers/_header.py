@@ -1,17 +1,16 @@
 """Where a table begins, and what its columns are called."""
 
 import re
-from itertools import takewhile
+from itertools import groupby, islice, takewhile
 from typing import NamedTuple
 
-from ..errors import InputError
-from ..series.labelled import MISSING_WORDS, is_date, names_time
-from ._rows import DATE, EMPTY, NUMBER, TEXT, Row, Shape, kind_of, split
+import numpy as np
 
-UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|.*[/°%²³^].*|-*|units?|deg\w*|\d+[sdn]|[yd]{2,4}[-./]?m.*|text|utc|avg|smp|tot"
-    r"|[kmcuµμnhM]?(m|g|s|v|a|w|j|n|l|pa|hz|bar|mol)\d?|k|c|f|h|d|min|sec|yr|mo|dy|hr|ppm|ppb|psu|sv|rad|bpm|cfs|1"
-)
+from ..errors import InputError
+from ..series.labelled import has_role, is_date, names_time
+from ._rows import DATE, NUMBER, TEXT, UNIT, Row, Shape
+
+CODE = re.compile(r"(?=.*\d|.{7})[A-Z\d_./-]{4,}|[\W\d]+")
 
 
 class Header(NamedTuple):
@@ -21,131 +20,102 @@ class Header(NamedTuple):
 
 
 def find_header(rows: list[Row], shape: Shape, separator: str, given: int | bool | None) -> Header:
-    """The names are the nearest row of words above the numbers. Titles lie above them, and units below."""
-    solid = [row for row in rows if row.solid]
-    telling = [row for row in solid if any(cell not in MISSING_WORDS for cell in row.cells)]
-    runs = (row for at, row in enumerate(telling) if all(map(shape.is_data, telling[at : at + 3])))
-    first = next(runs, next(filter(shape.is_data, solid), shape.sample[-1]))
-    if given is False:
-        return Header(_top(solid, first, shape))
-    if given is not None:
-        row = solid[0] if given is True else next((row for row in rows if row.line == given - 1), None)
-        if row is None or row.line >= solid[-1].line or not any(row.cells):
+    """The names are a row of words just above the numbers. Around it may lie titles, groups, units and codes."""
+    # One sound row may be a detail above the table, but three are the table.
+    telling = (row for row in rows if row.solid and any(shape.tally(row)))
+    runs = (row for sound, run in groupby(telling, shape.is_sound) if sound for row in list(islice(run, 3))[-3:-2])
+    first = next(runs, next(filter(shape.is_sound, rows), shape.sample[-1]))
+    above = [row for row in rows if row.line < first.line and (row.solid or not row.used or row.line > first.line - 3)]
+    named = {row.line: names for row in above if given is None and (names := _names(row, shape, separator))}
+    if given:
+        block = [row for row in rows if row.used and (row.solid if given is True else row.line == given - 1)][:1]
+        if not block:
             raise InputError(f"header={given} is not the number of a line with names above the table.")
-        return Header(_start(solid, row, shape), _names(row, shape, separator) or row.cells, row)
-    above = [row for row in rows if row.line < first.line and any(row.cells)]
-    above = [row for row in above if not row.comment or row.line >= first.line - 2]
-    named = {row.line: names for row in above if (names := _names(row, shape, separator))}
-    if _counts_columns(first, [row for row in solid if row.line > first.line][:8]) and not _has_header(first, named):
-        return Header(_start(solid, first, shape), first.cells, first)
-    if not named:
-        return _unusual_header([row for row in above if row.solid], first, shape, separator)
-    block = [max(named)]
-    while block[-1] - 1 in named and len(block) < 4 and NUMBER not in map(kind_of, named[block[-1] - 1]):
-        block.append(block[-1] - 1)
-    by_line = {row.line: row for row in above}
-    best = by_line[max(block, key=lambda line: _merit(named[line], by_line[line]))]
-    neighbours = [by_line[line].cells for line in (best.line - 1, best.line + 1) if line in by_line]
-    return Header(_start(solid, by_line[block[0]], shape), _grouped(named[best.line], neighbours), best)
-
-
-def _has_header(row: Row, named: dict[int, list[str]]) -> bool:
-    return bool(named) and row.line - max(named) < 3
+        named = {block[0].line: _names(block[0], shape, separator) or block[0].cells}
+    elif given is None and first.line - max(named, default=-3) > 2 and _is_numbered(first, shape):
+        block, named = [first], {first.line: first.cells}
+    elif named:
+        block = list(takewhile(lambda row: row.used, (row for row in above[::-1] if row.line <= max(named))))
+    else:
+        top = [
+            first,
+            *takewhile(
+                lambda row: len(row.cells) >= shape.width and shape.holds(row),
+                [row for row in above[::-1] if row.solid],
+            ),
+        ][-1]
+        if given is None and separator != " " and above and above[-1].solid and top is first:
+            _check_title(above[-1], first, separator)
+        return Header(top.line)
+    # Of two rows that are alike the nearer has the names. A longer block of details begins with them.
+    ranked = [row for row in block if row.line in named]
+    details = [row for row in ranked[::-1] if len(row.cells) == shape.width > 2 and separator != " "]
+    best = max(details if len(details) > 2 else ranked, key=lambda row: _merit(named[row.line], row, shape))
+    if (start := next((row for row in rows if row.line > block[0].line and shape.holds(row)), None)) is None:
+        raise InputError("The file has no rows of numbers.")
+    return Header(
+        start.line, _grouped(named[best.line], [r.cells for r in above if abs(r.line - best.line) == 1]), best
+    )
 
 
 def _names(row: Row, shape: Shape, separator: str) -> list[str] | None:
     """The row's cells, if they could name the columns."""
     right, wrong = shape.tally(row)
-    titled = bool(row.cells) and names_time(row.cells[0]) and not row.comment and DATE not in row.kinds
-    if wrong <= right and not titled and row.cells != ["M"]:  # among numbers, M would mean missing
+    cornered = row.solid and (names_time(row.cells[0]) or (row.line == 0 and row.kinds[0] == TEXT != shape.kinds[0]))
+    worded = wrong > right and not shape.holds(row)
+    if not (worded or (cornered and DATE not in row.kinds) or _is_numbered(row, shape)):
         return None
-    if separator == " " or row.comment:
-        fits = (cells for cells in _splittings(row, separator) if _fits(cells, shape, exactly=True))
-        return next((cells for cells in fits if not any(cell.endswith((":", "=")) for cell in cells)), None)
-    filled = sum(map(bool, row.cells))
-    covers = 2 * filled > shape.used or (filled == 1 == shape.used - 1 and row.cells[0] == "")
-    return row.cells if covers and _fits(row.cells, shape, exactly=False) else None
+    splittings = [row.cells]
+    if separator == " " or not row.solid:  # between aligned columns, a single space may be part of a name
+        text = re.sub(r"(?i)^(columns?|fields|names) ?: ", "", row.text.strip())
+        spaced = re.findall(r"[^\s,]+(?: ?[(\[][^)\]]*[)\]])?", text) * (separator == " " and '"' not in text)
+        splittings = [spaced, row.cells, re.split(r"\s{2,}|\t", text)]
+        splittings = [cells for cells in splittings if len(cells) <= shape.width and not re.search(r"[:=](\s|$)", text)]
+    return next((cells for cells in splittings if cells and _fits(cells, shape)), None)
 
 
-def _splittings(row: Row, separator: str) -> list[list[str]]:
-    """Between aligned columns, a single space may be part of a name."""
-    text = re.sub(r"(?i)^(columns?|fields|names) ?: ", "", row.text.strip()) if row.comment else row.text
-    spaced = re.findall(r"[^\s,]+(?: ?[(\[][^)\]]*[)\]])?", text)
-    first = [spaced] if separator == " " and '"' not in text else []
-    return [*first, split(text, separator), re.split(r"\s{2,}|\t", text.strip())]
+def _fits(cells: list[str], shape: Shape) -> bool:
+    """Most columns need a name. One may stand for the cells of a date with spaces, and R gives its row labels none."""
+    filled = sum(map(bool, cells))
+    covers = 2 * filled > shape.used or (not cells[0] and 2 * filled >= max(shape.kinds.count(NUMBER), 1))
+    lacking, labels = shape.used - len(cells), [row.cells[0] for row in shape.sample[-10:]]
+    counted = len(labels) > 3 and all(map(str.isdecimal, labels)) and set(np.diff(list(map(int, labels)))) == {1}
+    unlabelled = lacking == 1 and (shape.kinds[0] in (DATE, TEXT) or counted)
+    return (covers or lacking > 0) and (
+        lacking <= 0 or unlabelled or is_date(" ".join(shape.sample[-1].cells[: lacking + 1]))
+    )
 
 
-def _fits(cells: list[str], shape: Shape, exactly: bool) -> bool:
-    """One name may stand for the cells of a date with spaces, and R gives its row labels none."""
-    lacking = shape.used - len(cells)
-    if lacking <= 0:
-        return not exactly or len(cells) <= shape.width or len(cells) == shape.widest
-    return is_date(" ".join(shape.sample[-1].cells[: lacking + 1])) or (lacking == 1 and _has_row_labels(shape))
+def _is_numbered(row: Row, shape: Shape) -> bool:
+    """Whether a row of numbers is a header: years in order, or 0, 1, 2 as pandas writes it above other numbers."""
+    cells = np.array([int(cell) for cell in row.cells if cell.isdecimal() and len(cell) < 5])
+    if len(cells) > 4 and 1500 < cells.min() < cells.max() < 2200 and 2 * len(cells) > shape.kinds.count(NUMBER):
+        return len(set(np.sign(np.diff(cells)))) == 1 and np.abs(np.diff(cells)).max() <= 10
+    below = [other.cells for other in shape.sample[-8:] if other.line > row.line]
+    whole = not below or any(all(cell.lstrip("-").isdigit() for cell in other[-len(cells) :]) for other in below)
+    counts = len(cells) >= max(2, row.used - (row.cells[:1] == [""])) and cells[0] < 2 and set(np.diff(cells)) == {1}
+    # Two cells may be a time of 0 and a value of 1.
+    return counts and not whole and (row.used > 2 or any(other.cells[0].startswith("-") for other in shape.sample))
 
 
-def _has_row_labels(shape: Shape) -> bool:
-    labels = [row.cells[0] for row in shape.sample[-10:]]
-    counted = all(label.isdigit() for label in labels) and len({int(n) - at for at, n in enumerate(labels)}) == 1
-    return shape.kinds[0] in (DATE, TEXT) or (counted and len(labels) > 3)
-
-
-def _merit(names: list[str], row: Row) -> float:
+def _merit(names: list[str], row: Row, shape: Shape) -> tuple[int, ...]:
+    """In this order: it names a time, holds no units, is no comment, tells the columns apart, and has few codes."""
     filled = [name for name in names if name]
-    units = sum(bool(UNIT.fullmatch(name)) for name in filled) / len(filled)
-    complete = len(set(filled)) >= len(names) - (names[0] == "") - (names[-1] == "")
-    return 2 * any(map(names_time, filled)) + 1.2 * complete - 1.5 * (units > 0.5) - 1.6 * row.comment
+    units, codes = (sum(bool(kind.fullmatch(name)) for name in filled) for kind in (UNIT, CODE))
+    above_times = [name for name, kind in zip(names, shape.kinds, strict=False) if kind == DATE] or filled
+    timed = any(names_time(name) or has_role(name, "count") for name in above_times) and DATE not in row.kinds
+    distinct = len(set(filled)) >= len(names) - (names[0] == "") - (names[-1] == "")
+    return timed, 2 * units <= len(filled), row.solid, distinct, -codes
 
 
-def _start(solid: list[Row], header: Row, shape: Shape) -> int:
-    """The first row below the header that has a value, or says that one is missing."""
-    below = [row for row in solid if row.line > header.line]
-    for row in below:
-        right, wrong = shape.tally(row)
-        units = wrong > 0 and all(UNIT.fullmatch(cell) for cell in row.cells) and row is below[0]
-        if (right and not units) or _all_missing(row):
-            return row.line
-    raise InputError("The file has no rows of numbers.")
-
-
-def _counts_columns(row: Row, below: list[Row]) -> bool:
-    """Whether a row of numbers is a header: 0, 1, 2 as pandas writes it, or years."""
-    cells = row.cells[next((at for at, cell in enumerate(row.cells) if cell.isdigit()), 0) :]
-    if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() for cell in cells):
-        return False
-    if [int(cell) - at for at, cell in enumerate(cells)] != [int(cells[0])] * len(cells):
-        return False
-    whole = [all(cell.lstrip("-").isdigit() for cell in other.cells[-len(cells) :]) for other in below]
-    if len(cells) == len(row.cells) == 2:  # or else a time of 0 and a value of 1
-        return cells[0] == "0" and any(other.cells[0].startswith("-") for other in below) and not any(whole)
-    return bool(below) and (not any(whole) if int(cells[0]) < 2 else len(cells) > 4 and int(cells[0]) > 1500)
-
-
-def _unusual_header(above: list[Row], first: Row, shape: Shape, separator: str) -> Header:
-    """No row of words fits the table. Numbers may name the columns, or the table has no header."""
-    last = above[-1] if above and above[-1].line == first.line - 1 else None
-    if last and above == [last] and len(last.cells) >= shape.width and last.kinds[0] == TEXT != shape.kinds[0]:
-        return Header(first.line, last.cells, last) if shape.tally(last)[0] else Header(first.line)
-    if (top := _top(above, first, shape)) < first.line or last is None:
-        return Header(top)
+def _check_title(title: Row, first: Row, separator: str) -> None:
     whole = separator == "," and all(cell.lstrip("-").isdigit() for cell in first.cells[-2:])
-    if separator != " " and len(last.cells) < shape.used and (last.used > 1 or whole) and NUMBER not in last.kinds:
+    if len(title.cells) < first.used and (title.used > 1 or whole) and NUMBER not in title.kinds:
+        commas = "If the commas are decimal marks, give decimal=','. " * whole
         raise InputError(
-            f"The header in line {last.line + 1} has {last.used} names, but the rows have {shape.used} cells. "
-            + ("If the commas are decimal marks, give decimal=',' (--decimal). " if whole else "")
-            + "If it is a title, give header=False (--header 0)."
+            f"The header in line {title.line + 1} has {title.used} names, but the rows have {first.used} cells. "
+            f"{commas}If it is a title, give header=False."
         )
-    return Header(first.line)
-
-
-def _top(solid: list[Row], first: Row, shape: Shape) -> int:
-    """Where a table without a header begins: the rows just above its first sound ones may have faults or gaps."""
-    above = reversed([row for row in solid if row.line < first.line])
-    belongs = lambda row: len(row.cells) >= shape.width and (shape.tally(row)[0] or _all_missing(row))
-    return [first, *takewhile(belongs, above)][-1].line
-
-
-def _all_missing(row: Row) -> bool:
-    return set(row.kinds) == {EMPTY} and any(cell.isalpha() for cell in row.cells)
 
 
 def _grouped(names: list[str], neighbours: list[list[str]]) -> list[str]:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from .. import arguments
 from ..errors import InputError
-from ..series import Series
-from ._options import Options
+from ..series import Reading, Series
 
 
 def read(
@@ -33,14 +32,17 @@ def read(
             columns continue each other, or else are separate runs.
         columns: The variables to keep, in this order. All by default.
         time: The column that holds the time, or False if none does.
-        trajectory: The column that separates runs, if it is not named `trajectory`.
+        trajectory: The column that separates runs, if it is not found by its name.
         dayfirst: Whether 01/02/2024 is the first of February.
         decimal: The decimal mark, "." or ",".
         separator: The character between cells, with " " for aligned columns.
         header: The number of the line with the names, counted from 1, or False if there is none.
         missing: The values that mean missing. By default, codes such as -999 where they stand out.
         sheet: The sheet of a workbook. By default the largest.
-        encoding: The encoding of a text that is neither Unicode nor Windows-1252, such as "cp1251".
+        encoding: The encoding of a text, such as "cp1251". By default it is detected.
+
+    Returns:
+        The record, with the rows of each run from oldest to newest.
     """
     from ._formats import load, stem
     from ._join import join
@@ -55,7 +57,7 @@ def read(
         header = arguments.count("header", header)
     columns = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     missing = list(missing) if isinstance(missing, Iterable) else missing
-    options = Options(columns, time, trajectory, dayfirst, decimal, separator, header, missing, sheet, encoding)
+    reading = Reading(columns, time, trajectory, dayfirst, decimal, separator, header, missing, sheet, encoding)
 
     files = [Path(path).expanduser() for path in paths]
     if len(set(files)) < len(files):
@@ -64,7 +66,7 @@ def read(
     records = {}
     for file, name in zip(files, stems, strict=True):
         try:
-            records[name if stems.count(name) == 1 else str(file)] = load(file, options)
+            records[name if stems.count(name) == 1 else str(file)] = load(file, reading)
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror or error}.") from None
         except InputError as error:

@@ -1,132 +1,152 @@
 """The table in a text: between its titles and its footer."""
 
+import io
 import re
-from collections.abc import Callable, Iterator
-from itertools import accumulate
-from typing import NamedTuple
+import warnings
+from collections.abc import Callable
 
-import clevercsv
+import numpy as np
 import pandas as pd
 
-from ..series.labelled import DATE, GROUPED, TIME_OF_DAY, ambiguous_mark, decimal_mark
-from ._body import Body
+from ..errors import InputError
+from ..series import Reading
+from ..series.labelled import MISSING_WORDS, ambiguous_mark, decimal_mark, has_role, is_ambiguous, is_date
 from ._header import Header, find_header
-from ._options import Options
-from ._rows import COMMENT, NUMBER, Row, Shape, rows_of
+from ._layouts import Sheet
+from ._rows import COMMENT, DATE, NUMBER, TEXT, Row, Shape, separator_of, split
 
-HEAD_LINES, HEAD_BYTES = 1500, 300_000
-PHRASE = re.compile(
-    rf"(?i)(?<![\w.])(?:{DATE.pattern[4:]}|{TIME_OF_DAY.pattern[4:]})(?![\w.])|(?<![\d.])[^\W\d]+(?: [^\W\d]+)*"
-)
-INNER_SPACE = re.compile(r'(?<=[\w."]) +(?=[-+\w."])')
-# A code that a title or a footer declares, as in "missing value: -9.9", or that stands alone in a footer.
-DECLARED = re.compile(
-    r"(?im)(?:(?:missing|fill.?value|no.?data|undef|fehlwert)[^\d\n-]{0,30}|^\s*(?=\S+\s*$))"
-    r"(-?9+(?:\.9*0*)?(?:e\+?\d+)?)(?![\d.]?\d)"
-)
+MARGIN = 100_000  # letters: how far titles and footers may reach, beyond 30 lines
+CELL = r'(?:"[^"\n]*"|\S++)'
+GAP = "\a"  # marks a row of bare separators, which pandas could not tell from a row that says NaN
 
 
-class Sheet(NamedTuple):
-    """A table as a file holds it. Without a header, its columns are numbered."""
-
-    frame: pd.DataFrame
-    headed: bool = True
-    line_of: Callable[[int], int] | None = None  # from a row's label
-    decimal: str | None = None
-    notes: str = ""  # the text above and below
-    findings: tuple[str, ...] = ()
-
-
-def sheet_of(data: bytes, options: Options) -> Sheet:
-    """`data` is UTF-8. Only its ends become strings, since a few copies of a large file cost as much as a parse."""
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-    if b"/*" in data[:HEAD_BYTES]:
-        data = re.sub(rb"(?ms)^ */\*.*?\*/", lambda block: b"#" + block[0].replace(b"\n", b"\n#"), data)
-    separator, quote = _dialect(list(map(_text, _head(data))), options.decimal)
-    separator, data = options.separator or separator, data.replace(b"'", b'"') if quote == "'" else data
-    if separator == " " and re.search(rb"-(?<=\d-)\d*\.\d", data[:HEAD_BYTES] + data[-HEAD_BYTES:]):
-        data = re.sub(rb"(?<![\d.])(\d*\.\d+|\d{4})(?=-\d*\.\d)", rb"\1 ", data)  # no room was left for a space
-    head = list(_head(data))
-    starts = [0, *accumulate(len(line) + 1 for line in head)]
-    rows = list(rows_of(map(_text, head), separator))
-    shape = Shape.of(rows)
-    header = find_header(rows, shape, separator, options.header)
-    begin = starts[header.start]
-    end, footer = _end(data, begin, len(data), shape, separator)
-    again = _repeated_header(data, b"" if header.row is None else head[header.row.line], begin, end)
-    if again and (earlier := _end(data, begin, data.find(again, begin), shape, separator))[1]:
+def sheet_of(text: str, reading: Reading) -> Sheet:
+    """Only the text's ends are looked at row by row. pandas parses what lies between."""
+    if "/*" in text[:MARGIN]:
+        text = re.sub(r"(?ms)^ */\*.*?\*/", lambda block: "#" + block[0].replace("\n", "\n#"), text)
+    separator = reading.separator or separator_of(_head(text), reading.decimal)
+    if separator == " " and re.search(r"\d-\d*\.\d", text[:MARGIN] + text[-MARGIN:]):
+        text = re.sub(r"(?<![\d.])(\d*\.\d+|\d{4})(?=-\d*\.\d)", r"\1 ", text)  # no room was left for a space
+    shape = Shape.of(rows := split(head := _head(text), separator))
+    header = find_header(rows, shape, separator, reading.header)
+    begin = sum(len(line) + 1 for line in head[: header.start])
+    end, footer = _end(text, begin, len(text), shape, separator)
+    again = f"\n{head[header.row.line]}\n" if header.row and TEXT in header.row.kinds else GAP
+    if (second := text.find(again, begin, end)) > 0 and (earlier := _end(text, begin, second, shape, separator))[1]:
         end, footer = earlier  # under a title of its own, the header begins another table
-    widths = [len(row.cells) for row in rows if row.solid and begin <= starts[row.line] < end]
-    width = max([len(header.names or ()), shape.width, *widths])
-    decimal = options.decimal or _decimal(shape, separator, header)
-    table = _without_remarks(data, begin, end, again)
-    body = Body(table, b'"' in data, header.start, separator, decimal or ".", shape, header.names, width)
+    notes, text = text[:begin] + text[end:], text[begin:end].replace(again, "\n\n", -1 if second > 0 else 0)
+    text = text.replace("'", '"') if shape.sample[-1].text.startswith("'") else text
+    decimal = reading.decimal or _decimal(shape, separator, header, reading)
+    frame = _body(text, header, shape, separator, decimal or ".")
+    is_row = lambda row: shape.width == 1 or row.solid or (len(row.cells) > 1 and not any(row.cells))
+    line_of = lambda label: header.start + 1 + list(filter(is_row, split(text.split("\n"), separator)))[label].line
     findings = (f"The table ends above {footer.text.strip()[:60]!r}. The rest was left out.",) if footer else ()
     return Sheet(
-        body.frame(), header.names is not None, body.line_of, decimal, _text(data[:begin] + data[end:]), findings
+        _named(frame, header.names, shape, separator, line_of), bool(header.names), line_of, decimal, notes, findings
     )
 
 
-def declared_codes(notes: str) -> list[float]:
-    return sorted({float(code) for code in DECLARED.findall(notes) if code not in ("9", "9.")})
+def _head(text: str) -> list[str]:
+    return text[: 100 * MARGIN].split("\n", lines := max(30, text.count("\n", 0, MARGIN) + 1))[:lines]
 
 
-def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", "replace")
-
-
-def _head(data: bytes) -> Iterator[bytes]:
-    for number, line in enumerate(re.finditer(rb"(?m)^.*$", data)):
-        if number > HEAD_LINES or (line.start() > HEAD_BYTES and number > 30):
-            return
-        yield line[0]
-
-
-def _dialect(head: list[str], decimal: str | None) -> tuple[str, str]:
-    """The separator and the quotation mark of the table's own rows: the middle ones of those with digits."""
-    lines = [line for line in head if re.search(r"\d", line) and not re.match(COMMENT, line)]
-    middle = lines[len(lines) // 3 :][: max(len(lines) // 3, 3)]
-    sample = middle[-max(2, min(20, 2000 // max(map(len, middle), default=1))) :]
-    # In this outline a phrase or a date is one cell, and any space between two cells is one ^.
-    outline = "\n".join(INNER_SPACE.sub("^", PHRASE.sub("a", line.strip(" "))) for line in sample)
-    delimiters = [*";\t|^", *("" if decimal == "," and '"' not in outline else ",")]
-    dialect = clevercsv.Sniffer().detect(outline or "0", delimiters=delimiters, method="consistency")
-    return (getattr(dialect, "delimiter", "") or "^").replace("^", " "), getattr(dialect, "quotechar", "")
-
-
-def _end(data: bytes, begin: int, end: int, shape: Shape, separator: str) -> tuple[int, Row | None]:
+def _end(text: str, begin: int, end: int, shape: Shape, separator: str) -> tuple[int, Row | None]:
     """Where the last row of data ends, and the footer's first row."""
-    footer = None
-    while (cut := data.rfind(b"\n", begin, end)) >= 0:
-        row = next(rows_of([_text(data[cut + 1 : end])], separator))
-        if not shape.is_footer(row):
-            break
-        end, footer = cut, row if row.solid else footer
-    return end, footer
+    start = max(begin, text.rfind("\n", begin, max(begin, end - MARGIN - 5 * len(shape.sample[-1].text))) + 1)
+    rows, footer, cut = split(lines := text[start:end].split("\n"), separator), None, len(lines)
+    if rows[-1].line < cut - 1 and "".join(lines[rows[-1].line :]).count('"') % 2:  # a fault, and no footer
+        return end, None
+    # A lone row without a date, under the table's only empty line, is a total.
+    blank = next((at for at, row in enumerate(rows) if not row.used), 0) * (shape.width > 1 and DATE not in shape.kinds)
+    is_note = lambda before, row: not shape.holds(row) or (shape.tally(row)[1] and not shape.holds(before))
+    while len(rows) > 1 and (is_note(*rows[-2:]) or len(rows) - 2 == blank > 9):
+        footer, cut = rows[-1] if rows[-1].solid else footer, rows.pop().line
+    return start + len("\n".join(lines[:cut])), footer
 
 
-def _repeated_header(data: bytes, line: bytes, begin: int, end: int) -> bytes:
-    """The header's line, if it comes again between the rows. Single letters are far quicker to search for."""
-    letters, line = re.findall(rb"[A-Za-z]", line[:40]), b"\n%b\n" % line
-    return line if letters and all(data.find(part, begin, end) >= 0 for part in (*letters, line)) else b""
-
-
-def _without_remarks(data: bytes, begin: int, end: int, repeated_header: bytes) -> memoryview:
-    """The table, with the comments and repeated headers between its rows blanked. The lines keep their numbers."""
-    if not repeated_header and all(data.find(mark, begin, end) < 0 for mark in b"#%!"):
-        return memoryview(data)[begin:end]
-    table = re.sub(rf"\n{COMMENT}.*".encode(), b"\n", data[begin:end])
-    return memoryview(table.replace(repeated_header, b"\n\n") if repeated_header else table)
-
-
-def _decimal(shape: Shape, separator: str, header: Header) -> str | None:
+def _decimal(shape: Shape, separator: str, header: Header, reading: Reading) -> str | None:
     """The file's decimal mark. 1,234 and 1.234 are read as decimals, unless whole numbers stand among them."""
-    rows = [row for row in shape.sample if row.line >= header.start]
+    rows = [row for row in shape.sample if row.line >= header.start][-max(3, 600 // shape.width) :]
     columns = {at: [row.cells[at] for row in rows] for at, kind in enumerate(shape.kinds) if kind == NUMBER}
-    if (mark := decimal_mark(cell for cells in columns.values() for cell in cells)) or separator not in ";\t":
+    if (mark := decimal_mark(columns.values())) or separator not in ";\t":
         return mark
     for at, cells in columns.items():
-        grouped = [cell for cell in cells if any(pattern.fullmatch(cell) for pattern in GROUPED.values())]
-        if len(grouped) > 2 and any(cell.lstrip("-").isdigit() and int(cell) for cell in cells):
-            raise ambiguous_mark(header.names[at] if header.names and at < len(header.names) else at + 1, grouped[0])
+        if len(grouped := list(filter(is_ambiguous, cells))) > 2 and any(re.fullmatch(r"-?[1-9]\d*", c) for c in cells):
+            raise ambiguous_mark(dict(enumerate(header.names or ())).get(at, at + 1), grouped[0], reading)
     return "," if separator == ";" and any("," in cell for cells in columns.values() for cell in cells) else None
+
+
+def _body(text: str, header: Header, shape: Shape, separator: str, decimal: str) -> pd.DataFrame:
+    """All cells, with a spare column for a separator at a line's end. Rows of bare separators leave a gap."""
+    width, mark = max(len(header.names or ()), shape.width), re.escape(separator)
+    blanked = lambda line: "\n" + (separator * width + GAP) * bool(line[1] and separator != " ")
+    text = re.sub(rf"(?m)\n(?![-\w])(?:{COMMENT}.*|( *{mark}[ {mark}]*)$)", blanked, text)
+    text = _aligned(text, header.start, width) if separator == " " and width > 1 else text
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=r"\s+" if separator == " " else separator,
+                names=range(width + 1),
+                decimal=decimal,
+                na_values={at: MISSING_WORDS if shape.kinds[at : at + 1] != TEXT else [""] for at in range(width + 1)},
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=width > 1,
+            )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
+            raise _ragged(header.start + int(found[1]), int(found[2]), width) from None
+        opening = next((at for at, line in enumerate(text.split("\n")) if line.count('"') % 2), 0)
+        raise InputError(f"A quotation mark in line {header.start + opening + 1} is never closed.") from None
+    return frame.loc[frame[width] != GAP] if GAP in text else frame
+
+
+def _aligned(text: str, start: int, width: int) -> str:
+    """Between spaces an empty cell leaves no trace, and would shift the rest. Then only positions can tell."""
+    rows = ([cell.span() for cell in re.finditer(CELL, line)] for line in _head(text)[:200])
+    spans = np.array([row for row in rows if len(row) == width] or [[(0, 0)] * width])
+    left, right = spans[..., 0].min(axis=0), spans[..., 1].max(axis=0)
+
+    def mended(line: re.Match[str]) -> str:
+        cells = {cell.end(): cell[0] for cell in re.finditer(CELL, line[1])}
+        if len(cells) in (0, width) or split([line[1]], " ")[0].kinds[width - 1 : width + 1] == NUMBER + TEXT:
+            return "\n" + " ".join(list(cells.values())[:width])  # words after the last number are a remark
+        column = lambda end: max(np.searchsorted(left, end) - 1, 0)
+        placed = [" ".join(cell.strip('"') for end, cell in cells.items() if column(end) == at) for at in range(width)]
+        if (right[:-1] < left[1:]).all() and not any(re.search(r"\d +-?\d", cell) for cell in placed):
+            return "\n" + " ".join(f'"{cell}"' for cell in placed)
+        if len(cells) < width and line.end() > len(text):  # a last row that is not finished
+            return line[0]
+        raise _ragged(start + text.count("\n", 0, line.start()) + 1, len(cells), width)
+
+    return re.sub(rf"(?m)\n(?!{' *+[!-~]++' * width} *+$)(.*)", mended, f"\n{text}")
+
+
+def _named(
+    frame: pd.DataFrame, names: list[str] | None, shape: Shape, separator: str, line_of: Callable[[int], int]
+) -> pd.DataFrame:
+    lacking = max(shape.used - len(names), 0) if names else min(shape.used - 2, 4)
+    pieces = next((n for n in range(lacking, 0, -1) if is_date(" ".join(shape.sample[-1].cells[: n + 1]))), 0)
+    if pieces and separator == " ":
+        date = frame[0].astype(str).str.cat([frame[at].astype(str) for at in range(1, pieces + 1)], sep=" ")
+        frame = pd.concat([date, frame.iloc[:, pieces + 1 :]], axis=1, ignore_index=True)
+    elif names and lacking:
+        names = ["", *names]
+    filled = lambda at: frame[at].first_valid_index() is not None
+    if names is None:
+        return frame.iloc[:, : next((at + 1 for at in reversed(frame.columns) if filled(at)), 0)]
+    if any(map(filled, frame.columns[len(names) :])):
+        row = frame.iloc[:, len(names) :].notna().any(axis=1).idxmax()
+        raise _ragged(line_of(row), frame.loc[row].last_valid_index() + 1, len(names))
+    kept = [
+        at
+        for at, name in enumerate(names[: frame.shape[1]])
+        if (name and not has_role(name, "attribute")) or filled(at)
+    ]
+    return frame.iloc[:, kept].set_axis([" ".join(names[at].split()) for at in kept], axis=1)
+
+
+def _ragged(line: int, cells: int, width: int) -> InputError:
+    remedy = "Correct it, and write NaN where a value is missing."
+    return InputError(f"Line {line} has {cells} cells, but the table has {width} columns. {remedy}")

@@ -3,6 +3,7 @@
 from ._clock import spelled as spelled
 from ._limits import check_response_size as check_response_size
 from ._limits import longest_horizon as longest_horizon
+from ._reading import Reading as Reading
 from ._scaling import Scaling as Scaling
 from ._screen import screen as screen
 from ._screen import usable as usable

@@ -1,10 +1,9 @@
 """From the times of rows to a regular grid with gaps."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..errors import InputError
+from ._reading import IN_MEMORY, Reading
 
 DAY = 86400.0
 MONTH = 365.2425 / 12 * DAY
@@ -12,17 +11,15 @@ PERIODS = {"week": 7 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second"
 JITTER = 0.35  # of a step
 
 
-def grid_of(
-    time: np.ndarray, trajectory: np.ndarray, label: str, place: Callable[[int], str]
-) -> tuple[np.ndarray, float, str]:
-    """Each row's tick, the step and the step's unit. `label` and `place` name the column and a row in messages."""
-    within = np.diff(trajectory) == 0
+def grid_of(time: np.ndarray, trajectory: np.ndarray, label: str, reading: Reading) -> tuple[np.ndarray, float, str]:
+    """Each row's tick, the step and the step's unit. `label` names the column in messages."""
+    within, place = np.diff(trajectory) == 0, reading.place
     if (stalls := within & (time[1:] <= time[:-1])).any():
         at = int(np.argmax(stalls)) + 1
         raise InputError(
             f"Column {label!r} {'repeats' if time[at] == time[at - 1] else 'falls'} in {place(at)}: "
-            f"{spelled(time[at])} follows {spelled(time[at - 1])}. "
-            "Sort the rows by time, or separate runs with a 'trajectory' column."
+            f"{spelled(time[at])} follows {spelled(time[at - 1])}. Each run must have its times once, and in order. "
+            "If a new run begins there, number the runs in a column 'trajectory'."
         )
     if not within.any():
         return np.zeros(len(time), int), 1.0, ""
@@ -37,7 +34,13 @@ def grid_of(
             f"The times in {label!r} are too uneven: {place(at)} comes {rises[at - 1] / typical:.2g} "
             "typical steps after the one before. Resample the record on a regular grid."
         )
-    step = _plain_step(rises[ticks == 1])
+    if (change := _change_of_step(single := rises[ticks == 1])) is not None:
+        raise InputError(
+            f"The step in {label!r} changes from {single[:change].mean():.3g} to {single[change:].mean():.3g} "
+            f"{base + 's ' * bool(base)}near {place(int(np.flatnonzero(ticks == 1)[change]))}. "
+            "Use the rows on one side of it, or resample the record on a regular grid."
+        )
+    step = _plain_step(single)
     total = np.concatenate([[0], np.cumsum(ticks.astype(np.int64))])
     tick = total - total[np.searchsorted(trajectory, trajectory)]
     if not base:
@@ -45,11 +48,31 @@ def grid_of(
     return tick, 1.0, _period_name(typical if np.mean(rises[within] == typical) > 0.6 else step, base)
 
 
+def is_regular(time: np.ndarray, filled: float = 0.25) -> bool:
+    """Whether the different times lie on a grid, and fill this share of it."""
+    levels = np.unique(time[time == time])
+    try:
+        return (
+            len(levels) > filled * grid_of(levels, np.zeros(len(levels), int), "", IN_MEMORY)[0].max(initial=0) + filled
+        )
+    except InputError:
+        return False
+
+
 def spelled(time: np.generic) -> str:
     """A time as people write it."""
     if isinstance(time, np.datetime64):
         return str(np.datetime_as_string(time, unit="auto")).replace("T", " ")
     return f"{time:.12g}"
+
+
+def _change_of_step(rises: np.ndarray) -> int | None:
+    """Where the times stray furthest from one grid (a CUSUM test), if jitter and a clock's drift cannot explain it."""
+    if len(rises) < 3:
+        return None
+    drift = np.abs(np.cumsum(rises - rises.mean()))
+    jitter = np.diff(rises).std() * np.sqrt(len(rises) / 2)
+    return int(drift.argmax()) + 1 if drift.max() > 3 * jitter + (JITTER + len(rises) / 1000) * rises.mean() else None
 
 
 def _typical(rises: np.ndarray) -> float:
@@ -69,8 +92,11 @@ def _date_positions(dates: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, 
         months = np.rint(seconds / MONTH)
         if np.abs(seconds / MONTH - months).max() < JITTER:
             return months, "month"
-    if np.median(days) == 1 and len(dates) > 10 and np.is_busday(calendar := dates.astype("datetime64[D]")).all():
-        return np.busday_count(calendar.min(), calendar).astype(float), "working day"
+    if np.median(days) == 1 and len(dates) > 10:
+        calendar = dates.astype("datetime64[D]")
+        week = np.bincount((calendar.astype(np.int64) + 3) % 7, minlength=7) > 0  # from Monday
+        if week.sum() == 5 or (week.sum() == 6 and len(np.unique(calendar)) > 30):
+            return np.busday_count(calendar.min(), calendar, weekmask=week.tolist()).astype(float), "working day"
     return seconds, "second"
 
 

@@ -1,48 +1,42 @@
-"""Dates in their usual spellings."""
+"""Dates from text and from numbers. pandas parses them; this module chooses the format."""
 
+import functools
 import re
-from collections.abc import Callable
-from typing import Any
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
-from ..errors import InputError
-from ._clock import grid_of
-
-# Each month in English, German, French and Spanish, and the three-month season that is centred on it.
+# Each month in the main languages of western Europe, and the three-month season that is centred on it.
 MONTH_NAMES = (
-    "jan(?:uary?|v|vier)?|ene(?:ro)?|djf",
-    "feb(?:ruary?|rero)?|f[eé]v(?:r|rier)?|jfm",
-    "mar(?:ch|s|zo)?|märz?|mrz|fma",
-    "apr(?:il)?|a[vb]r(?:il)?|mam",
-    "ma[yi]|mayo|amj",
-    "jun(?:e|io?)?|juin|mjj",
-    "jul(?:y|io?)?|juil(?:let)?|jja",
-    "aug(?:ust)?|ao[uû]t|ago(?:sto)?|jas",
-    "sep(?:t|tember|ti?embre)?|aso",
-    "o[ck]t(?:ober|[ou]bre)?|son",
-    "nov(?:ember|i?embre)?|ond",
-    "d[eé][cz](?:ember|embre)?|dic(?:iembre)?|ndj",
+    *("jan(uar[yi]?|v|vier|eiro)?|ene(ro)?|gen(naio)?|djf", "feb(ruar[yi]?|rero|braio)?|f[eé]v(r|rier|ereiro)?|jfm"),
+    *("mar(ch|s|[zç]o)?|märz?|mr[zt]|maart|fma", "apr(ile?)?|a[vb]r(il)?|mam", "ma[yij]o?|mag(gio)?|mei|amj"),
+    *("jun(e|io?|ho)?|juin|giu(gno)?|mjj", "jul(y|io?|ho)?|juil(let)?|lug(lio)?|jja"),
+    *("aug(ust(i|us)?)?|ao[uû]t|ago(sto)?|jas", "se[pt](t|tember|t?i?embr[eo])?|aso", "o[cktu]t(ober|[ou]br[eo])?|son"),
+    *("nov(ember|i?embr[eo])?|ond", "d[eéi][cz](ember|i?embr[eo])?|ndj"),
 )
-MONTH = rf"(?:{'|'.join(MONTH_NAMES)})\.?"
-CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?|\.\d+)?(?: ?[ap]m)?"
-DAY = (
-    rf"\d{{4}}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?|"
-    rf"\d{{1,4}}[-/]\d{{1,2}}[-/]\d{{1,4}}|\d{{1,4}}\.\d{{1,2}}\.\d{{2,4}}|\d{{4}}[-/]\d{{1,2}}|\d{{1,2}}[-/]\d{{4}}"
-    rf"|(?:\d{{1,4}}\.?[-/ ]?)?{MONTH}[-/ ]?(?:\d\d?,?[-/ ])?\d{{2,4}}|\d{{4}}[-/ ]?{MONTH}"
-    rf"|\d{{4}}[-/ :]?(?:q[1-4]|[mw]\d\d?)|q[1-4][-/ ]?\d{{4}}|\d{{8}}(?=[t ]\d)"
+FILLERS = re.compile("(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|de|mm?|[年月日년월일]")
+PERIODS = {"q": 3, "t": 3, "k": 3, "kw": 3, "s": 6, "h": 6}  # in months: 2024Q1, 2024-S2
+# The strptime directives for a date's numbers, if the day, the month or the year is first. In a key, n, j and Y
+# stand for 2, 3 and 4 digits, b for a month's name, q for one of the periods above, and w for a week.
+SYMBOLS = {"0": "n", "00": "n", "000": "j", "0000": "Y", "w": "w"} | dict.fromkeys(PERIODS, "q")
+DIRECTIVES = {"nnY": "dmY mdY", "nnn": "dmy mdy ymd", "nbn": "dy dy yd", "Ynn": "Ymd", "Yn": "Ym", "nY": "mY"}
+DIRECTIVES |= {"Yj": "Yj", "Ywn": "GV", "Yqn": "Ym", "qnY": "mY", "nqY": "mY", "Yb": "Y", "bY": "Y", "bn": "y"}
+DIRECTIVES |= {"nb": "y", "nbY": "dY", "bnY": "dY", "Ybn": "Yd", "bnn": "dy"}
+STAMP = re.compile(  # a day, and perhaps a clock, its zone and a year. Any text is a day, if a faulty one.
+    r"(?s)(?P<day>.*?)(?:(?:(?:^|[Tt_:]|,? +|(?<=日))(?=\d+[:時时시] ?\d)|(?<=[-\d]{8})T)(?P<hour>\d{3}(?=:)|\d\d?)"
+    r"[:時时시]? ?(?P<minute>\d\d?(?:\.\d+)?)?[:分분]?(?P<second>\d\d(?:[.,]\d+)?)?[秒초]?"
+    r"(?P<rest>.*?)(?P<year>(?<![-,]) \d{4})?)?\Z"
 )
-WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-ZONE = r"(?: ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?))?"
-DATE = re.compile(rf"(?i){WEEKDAY}(?:{DAY})(?:(?:t|_|,? +)(?:{CLOCK}|(?<=t)\d{{2,6}}){ZONE})?")
-TIME_OF_DAY = re.compile(rf"(?i){CLOCK}")
-LOCAL_MIDNIGHT = r"[T ]00:00(?::00)? ?[-+]\d\d:?\d\d$"
-EXCEL_EPOCH = np.datetime64("1899-12-30", "us")
-
-
-def is_date(cell: str) -> bool:
-    return bool(DATE.fullmatch(cell))
+REST = re.compile(  # am or pm, a zone, its offset, and the end of an interval
+    r" ?(?:([apAP])\.?[mM]\.?)? ?\(?([A-Z]{1,4}[CKTZ]|[Zzh]|utc|Uhr)?\)? ?(?:([-+])(\d\d?):?(\d\d)?)?"
+    r"(?: - .*\d:\d\d.*)?"
+)
+SUMMER_ZONE = re.compile("[A-Z]+DT|[CEMW]ES[TZ]|BST")
+DAYS = re.compile(r"(?:(\d+) days?)?")  # of a duration
+SEPARATED = re.compile(r"0+[-/]0+|0+([-/]|\. ?)0+\1(0+)\.?|(?=.*[^\W\d])[-/.,:'\w ]+")  # numbers alone need marks
+ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def month_number(word: str) -> int | None:
@@ -50,171 +44,155 @@ def month_number(word: str) -> int | None:
     return next((number for number, names in enumerate(MONTH_NAMES, 1) if re.fullmatch(names, word)), None)
 
 
-def dates_from_text(
-    text: pd.Series, trajectory: np.ndarray, dayfirst: bool | None, place: Callable[[int], str]
-) -> np.ndarray:
-    """Dates in microseconds, NaT where a cell is none. Day and month are never guessed."""
-    text = text.astype("string").str.strip()
-    first = str(text.iloc[int(text.notna().to_numpy().argmax())])
-    if re.search(LOCAL_MIDNIGHT, first) and text.str.contains(LOCAL_MIDNIGHT).all():
-        text = text.str.replace(LOCAL_MIDNIGHT, "", regex=True)  # in UTC, these could be other days
-    if re.match(r"\d{4}-\d\d(-\d\d|$)", first):
-        dates = _naive(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
-        if not np.isnat(dates).any():
-            return dates
-    # A long record has few different days and few different times of day, and each is read once.
-    day_text, clock_text = _days_and_clocks(text, first)
-    day_codes, days = pd.factorize(day_text)
-    clock = microseconds(seconds_of_day(clock_text))
-    parts = [_parts(day) for day in days]
-    readings = {}
-    for order in (True, False) if dayfirst is None else (dayfirst,):
-        year, month, day = np.array([*(_ordered(part, order) for part in parts), (np.nan,) * 3], float).T
-        readings[order] = from_parts(_with_century(year), month, day)[day_codes] + clock
-    if len(readings) == 1 or np.array_equal(readings[True], readings[False], equal_nan=True):
-        return readings.popitem()[1]
-    absent = {order: np.isnat(dates).sum() for order, dates in readings.items()}
-    if absent[True] or absent[False]:
-        return readings[bool(absent[True] <= absent[False])]
-    faults = {order: _faults(dates, trajectory) for order, dates in readings.items()}
-    if faults[True] != faults[False] or any(faults[True]):
-        return readings[faults[True] <= faults[False]]
-    if re.match(r"\d+\.\d+\.", first):  # no country writes the month first with points
-        return readings[True]
-    row = int(np.argmax(readings[True] != readings[False]))
-    raise InputError(
-        f"The dates in column {text.name!r} are ambiguous: {text.iloc[row]!r} in {place(row)} could have the day or "
-        "the month first. Use read(..., dayfirst=True) or dayfirst=False (--day-first or --month-first)."
+def is_date(cell: str) -> bool:
+    stamp = STAMP.match(cell)
+    return bool(
+        stamp
+        and _formats(re.sub(r"\d", "0", stamp.expand(r"\g<day>\g<year>")))[0]
+        and REST.fullmatch(stamp["rest"] or "")
     )
 
 
-def seconds_of_day(text: pd.Series) -> np.ndarray:
-    """Times such as 13:05, 1:05:30 pm or 13:05+01:00. An empty cell is midnight."""
-    codes, cells = pd.factorize(text)
-    return np.array([*(_seconds(str(cell).strip().lower()) for cell in cells), np.nan])[codes]
+def is_clock(cell: str) -> bool:
+    """Whether it is a time of day or a duration."""
+    stamp = STAMP.match(cell)
+    return bool(stamp and stamp["hour"] and DAYS.fullmatch(stamp["day"]) and REST.fullmatch(stamp["rest"]))
 
 
-def from_parts(year: np.ndarray, month: Any = 1, day: Any = 1) -> np.ndarray:
+def from_text(text: pd.Series, dayfirst: bool | None) -> list[np.ndarray]:
+    """The dates, NaT where a cell is none, in each order of day, month and year that reads the most cells."""
+    codes, days, clock, offset = _split(text)
+    parts = np.full((3, 3, len(days)), np.nan)  # [order, year or month or day, cell]
+    for shape, at in _shapes(days).items():
+        formats, month, period = _formats(shape)
+        for order, spelling in enumerate(formats):
+            monday = " 1" * ("%V" in spelling)
+            dates = pd.to_datetime(days[at] + monday, format=spelling + monday.replace("1", "%u"), errors="coerce")
+            year = dates.year % 100 - 100 if "%y" in spelling else dates.year
+            read = np.broadcast_arrays(year, month or (dates.month - 1) * period + 1, dates.day)
+            parts[order :: len(formats), :, at] = read
+    for year in parts[:, 0]:
+        if (short := year < 0).any():  # two-digit years run on across 99, and end before 2069
+            running = np.unwrap(year[short], period=100)
+            year[short] = running + 100 * ((2068 - running.max()) // 100)
+    orders = from_parts(*parts.swapaxes(0, 1))[slice(3) if dayfirst is None else [1 - dayfirst]]
+    # No country writes the month first with points.
+    unread = np.isnat(orders).sum(axis=1) + 0.5 * (np.arange(len(orders)) == 1) * bool(re.match(r"\d+\.", days[0]))
+    # Days keep their local dates. Shorter steps are counted without summer time.
+    clock = microseconds(clock if (clock == clock[0]).all() else clock - offset)
+    return [order[codes] + clock for order in {one.tobytes(): one for one in orders[unread == unread.min()]}.values()]
+
+
+def seconds(text: pd.Series) -> np.ndarray:
+    """Times of day and durations, such as 13:05, 1:05:30 pm or 2 days 01:00:00."""
+    codes, days, clock, offset = _split(text)
+    whole = np.array([float(found[1] or 0) if (found := DAYS.fullmatch(day)) else np.nan for day in days])
+    return np.where(text.isna(), np.nan, 86400 * whole[codes] + clock - offset)
+
+
+def from_numbers(time: np.ndarray, named: bool) -> np.ndarray | None:
+    """Dates from 20240131, Unix time or 2024.042; and if the column is named a date, from 45322 or 1.2024."""
+    low, high, whole = time.min(), time.max(), not (time % 1).any()
+    if whole and low > 0 and (dates := _from_digits(time)) is not None:
+        return dates
+    step = np.median(np.abs(rises[rises != 0])) if (rises := np.diff(time)).any() else np.nan
+    for tick in (1, 1e3, 1e6, 1e9):
+        if low / tick > 1e8 and high / tick < 4e9 and round(step / tick, 3) % 60 == 0 and step >= tick:
+            return np.datetime64(0, "us") + microseconds(np.rint(time / tick))
+    if named and low > 3000 and high < 80000:
+        return np.datetime64("1899-12-30", "us") + microseconds(np.rint(time * 86400))  # a spreadsheet's days
+    if whole or not (named or 1500 < low < high < 2400):
+        return None
+    for year, month in (time // 1, (time % 1 * 100).round(6)), ((time % 1 * 1e4).round(6), time // 1):
+        if np.isin(month, range(1, 13)).all() and len(np.unique(month)) > 3 and year.min() > 1000:
+            return from_parts(year, month)
+    if months := next((months for months in (1, 3)[: 1 + named] if abs(12 * step / months - 1) < 0.05), 0):
+        return (np.floor((time - 1970) * 12 / months + 0.2) * months).astype(int).astype("M8[M]").astype("M8[us]")
+    start, end = from_parts(time // 1), from_parts(time // 1 + 1)
+    dates = start + microseconds(86400 * np.floor(time % 1 * ((end - start) / np.timedelta64(1, "D")) + 0.25))
+    return dates if named and abs(365 * step - 1) < 0.12 and len(np.unique(dates)) == len(np.unique(time)) else None
+
+
+def from_parts(year: np.ndarray | int, month: np.ndarray | int = 1, day: np.ndarray | int = 1) -> np.ndarray:
     """Dates in microseconds, NaT where there is no such day."""
-    year, month, day = np.broadcast_arrays(year, month, day)
-    valid = (np.abs(year) < 1e5) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("datetime64[M]")
-    dates = months.astype("datetime64[D]") + np.where(valid, day - 1, 0).astype(np.int64).astype("timedelta64[D]")
-    return np.where(valid & (dates.astype("datetime64[M]") == months), dates, np.datetime64("NaT", "D")).astype(
-        "datetime64[us]"
+    count = (year - 1970) * 12 + month - 1
+    valid = (np.abs(count) < 1e6) & (np.abs(day) < 32) & (month >= 1) & (month <= 12)
+    months = np.where(valid, count, 0).astype(np.int64).astype("datetime64[M]")
+    dates = months.astype("datetime64[us]") + microseconds(np.where(valid, 86400.0 * (day - 1), np.nan))
+    return np.where(dates.astype("datetime64[M]") == months, dates, np.datetime64("NaT", "us"))
+
+
+def microseconds(span: np.ndarray) -> np.ndarray:
+    return np.rint(span * 1e6).astype("timedelta64[us]")
+
+
+@functools.lru_cache(4096)
+def _formats(shape: str) -> tuple[list[str], int | None, int]:
+    """For days of one shape: their formats, their month if it is a word, and the months in one of their periods."""
+    tokens = [token for token in re.findall(r"0+|[^\W\d]+", shape.lower()) if not FILLERS.fullmatch(token)]
+    key = "".join(SYMBOLS.get(token, "b" if month_number(token) else "?") for token in tokens)
+    orders = DIRECTIVES.get(key, "").split() if SEPARATED.fullmatch(shape) else []
+    formats = [re.sub("0+", "%{}", shape).format(*order) for order in orders] if shape != "0" * 8 else ["%Y%m%d"]
+    return (
+        formats,
+        next(filter(None, map(month_number, tokens)), None),
+        max(map(PERIODS.get, tokens, repeat(1)), default=1),
     )
 
 
-def from_digits(number: np.ndarray) -> np.ndarray | None:
-    """Dates from 202401, 20240131, 2024013112 or 202401311230, if all are."""
-    digits = len(f"{number[0]:.0f}")
-    if digits not in (6, 8, 10, 12, 14) or (number % 1).any():
-        return None
-    full = number * 10.0 ** (14 - digits)
-    year, month, day, hour, minute, second = full // 1e10, *(full // 10.0**power % 100 for power in (8, 6, 4, 2, 0))
-    dates = from_parts(year, month, day if digits > 6 else 1)
-    fits = (year > 1500) & (year < 2400) & (hour <= 24) & (minute < 60) & (second < 60) & ~np.isnat(dates)
-    return dates + microseconds(3600 * hour + 60 * minute + second) if fits.all() else None
-
-
-def from_decimal_years(years: np.ndarray, steps_a_year: tuple[int, ...]) -> np.ndarray | None:
-    """Dates from 1950.042, 1950.125, ..., if the years have one of these numbers of steps."""
-    rises = np.diff(years)
-    short = rises[(rises > 0) & (rises < 1.5 * np.median(rises))]
-    steps = next((steps for steps in steps_a_year if len(short) and abs(short.mean() * steps - 1) < 0.02), None)
-    if steps is None:
-        return None
-    if steps <= 12:
-        months = np.floor(years * steps + 0.2) * (12 // steps)
-        return from_parts(months // 12, months % 12 + 1)
-    start, end = from_parts(years // 1), from_parts(years // 1 + 1)
-    dates = start + microseconds(86400 * np.floor(years % 1 * ((end - start) / np.timedelta64(1, "D")) + 0.25))
-    return dates if np.array_equal(np.diff(dates) > np.timedelta64(0, "us"), rises > 0) else None
-
-
-def microseconds(seconds: np.ndarray) -> np.ndarray:
-    return np.where(
-        np.isnan(seconds), np.timedelta64("NaT", "us"), np.rint(np.nan_to_num(seconds) * 1e6).astype("m8[us]")
+def _shapes(cells: pd.Index) -> dict[str, np.ndarray]:
+    """Where the cells of each shape are. A shape is a cell with zeros for its digits, and tells how to cut it."""
+    array = pyarrow.table({"cells": cells})[0].combine_chunks()
+    *layout, letters = array.buffers()
+    zeroed = [*layout, pyarrow.py_buffer(letters.to_pybytes().translate(ZEROS))]
+    codes, shapes = pd.factorize(
+        pyarrow.Array.from_buffers(array.type, len(array), zeroed, offset=array.offset).to_pandas()
     )
+    return dict(zip(shapes, np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()), strict=False))
 
 
-def _days_and_clocks(text: Any, first: str) -> tuple[pd.Series, pd.Series]:
-    between = rf"(?:t|_|,? +)({CLOCK}.*)"
-    if (lengths := text.str.len()).min() == lengths.max():
-        # Cells of one width are cut at one place, which is several times as fast as a search.
-        found = re.search(f"(?i){between}", first)
-        if found and (text.str.slice(found.start(), found.start(1)) == first[found.start() : found.start(1)]).all():
-            return text.str.slice(0, found.start()), text.str.slice(found.start(1))
-    days = text.str.replace(f"(?i){between}$", "", regex=True)
-    return days, text.str.replace(f"(?i)^.*?(?:{between})?$", r"\1", regex=True)
+def _split(text: pd.Series) -> tuple[np.ndarray, pd.Index, np.ndarray, np.ndarray]:
+    """Each row's place among the different days, those days, and each row's clock and zone in seconds."""
+    cells = pd.Index(text.astype("str").fillna("").str.strip())
+    days, (clock, offset) = [], np.zeros((2, len(cells)))
+    for shape, at in _shapes(cells).items():
+        stamp, alike = STAMP.match(shape), cells[at]
+        assert stamp is not None
+        part = lambda name, stamp=stamp, alike=alike: alike.str.slice(*stamp.span(name))
+        days.append(pd.Series(part("day") + part("year") if stamp["year"] else part("day"), at))
+        if stamp["hour"]:
+            figures = (
+                part(name).str.replace(",", ".") if stamp[name] else ["0"] for name in ("hour", "minute", "second")
+            )
+            hour, minute, second = (pyarrow.array(cells).cast("float64").to_numpy() for cells in figures)
+            codes, rests = pd.factorize(part("rest")) if stamp["rest"] else ([0], [""])
+            half, offset[at] = np.array(list(map(_half_day_and_zone, rests))).T[:, codes]
+            total = 3600 * np.where(np.isnan(half), hour, hour % 12 + half) + 60 * minute + second
+            clock[at] = total / (60 if "." in (stamp["minute"] or "") else 1)  # a stopwatch: 1:05.25
+    codes, distinct = pd.factorize(pd.concat(days).sort_index())
+    return codes, pd.Index(distinct), np.where(np.isnan(offset), np.nan, clock), offset
 
 
-def _naive(dates: Any) -> np.ndarray:
-    return dates.dt.tz_localize(None).to_numpy("datetime64[us]")
-
-
-def _seconds(cell: str) -> float:
-    cell = f"0:{cell}" if re.fullmatch(r"\d+:\d\d\.\d+", cell) else cell  # a stopwatch's minutes and seconds
-    match = re.fullmatch(
-        r"(\d+):(\d\d?)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?", cell
+def _half_day_and_zone(rest: str) -> tuple[float, float]:
+    if not (found := REST.fullmatch(rest)):
+        return np.nan, np.nan
+    half, zone, sign, hours, minutes = found.groups("")
+    offset = (
+        int(f"{sign}1") * (3600 * int(hours) + 60 * int(minutes or 0))
+        if sign
+        else 3600 * bool(SUMMER_ZONE.fullmatch(zone))
     )
-    if not match:
-        return np.nan if cell else 0.0
-    hour, minute, second, half, sign, zone_hour, zone_minute = match.groups()
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    zone = (3600 * int(zone_hour) + 60 * int(zone_minute or 0)) * int(f"{sign}1") if sign else 0
-    return 3600 * hours + 60 * int(minute) + float((second or "0").replace(",", ".")) - zone
+    return {"a": 0, "p": 12}.get(half.lower(), np.nan), offset
 
 
-def _parts(day: str) -> tuple[float, float, float, bool] | None:
-    """The year, the month and the day if the day is first, and whether the last two could be swapped."""
-    day = re.sub(f"^{WEEKDAY}", "", day.lower())
-    tokens = re.findall(r"\d+", day)
-    figures = list(map(int, tokens))
-    words = re.findall(r"[^\W\d]+", day)
-    if len(tokens) == 1 and len(tokens[0]) == 8 and not words:
-        return figures[0] // 10000, figures[0] // 100 % 100, figures[0] % 100, False
-    if not is_date(day):
-        return None
-    if len(tokens[0]) < 3:
-        figures = [figures[-1], *figures[:-1]]
-    year, *rest = figures
-    if words == ["w"]:
-        monday: Any = np.busday_offset(f"{year:04}-01-04", rest[0] - 1, roll="backward", weekmask="Mon").item()
-        return monday.year, monday.month, monday.day, False
-    if words == ["q"]:
-        return year, 3 * rest[0] - 2, 1, False
-    if words and (month := month_number(words[0])):
-        return year, month, rest[0] if rest else 1, False
-    if len(rest) == 2 and len(tokens[0]) < 3:
-        return year, rest[1], rest[0], True
-    return year, rest[0], rest[1] if len(rest) == 2 else 1, False
-
-
-def _ordered(part: tuple[float, float, float, bool] | None, dayfirst: bool) -> tuple[float, float, float]:
-    year, month, day, swaps = part or (np.nan, np.nan, np.nan, False)
-    return (year, day, month) if swaps and not dayfirst else (year, month, day)
-
-
-def _with_century(year: np.ndarray) -> np.ndarray:
-    """Two-digit years run on across 99, and end before 2069."""
-    known = ~np.isnan(year)
-    if not known.any() or year[known].max() > 99:
-        return year
-    running = np.unwrap(year[known], period=100)
-    year = year.copy()
-    year[known] = running + 100 * ((2068 - running.max()) // 100)
-    return year
-
-
-def _faults(dates: np.ndarray, trajectory: np.ndarray) -> tuple[bool, bool]:
-    """What speaks against a reading: times that fall, and steps that are uneven.
-
-    The first days of the months of several years are also twelve days of each January with long gaps between.
-    """
-    dates = dates[::-1] if dates[0] > dates[-1] and not trajectory.any() else dates
-    try:
-        tick = grid_of(dates, trajectory, "", str)[0]
-    except InputError:
-        return bool((np.diff(dates)[np.diff(trajectory) == 0] < np.timedelta64(0, "us")).any()), True
-    return False, bool(np.diff(tick).clip(0).sum() > 4 * len(tick))
+def _from_digits(time: np.ndarray) -> np.ndarray | None:
+    """202401, 240131, 20240131, 2024013112, 202401311230 or 20240131123000, if all are."""
+    digits = len(f"{time.max():.0f}")
+    spellings = {6: (100 * time + 1, time + np.where(time < 690000, 2e7, 1.9e7)), 8: (time,)}.get(digits, (time,))
+    for spelled in spellings if digits in (6, 8, 10, 12, 14) else ():
+        full = spelled * 10.0 ** (14 - max(digits, 8))
+        year, month, day, hour, minute, second = full // 1e10, *(full // 10.0**at % 100 for at in (8, 6, 4, 2, 0))
+        dates = from_parts(year, month, day)
+        if ((year > 1500) & (year < 2301) & (hour <= 24) & (minute < 60) & (second < 60) & ~np.isnat(dates)).all():
+            return dates + microseconds(3600 * hour + 60 * minute + second)
+    return None

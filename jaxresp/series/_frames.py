@@ -1,136 +1,140 @@
 """DataFrames as the fields of a record."""
 
-from typing import Any
-
+# pandas types `frame[name]` as a Series or a DataFrame.
+# pyright: reportArgumentType=false
 import numpy as np
 import pandas as pd
 
 from ..arguments import listed, variable_names
 from ..errors import InputError
-from ._axis import Axis, Reading, find_axis, has_role, names_time
+from ._axis import DECLARED, STEADY, Axis, time_axes
 from ._clock import grid_of
-from ._dates import is_date
+from ._keys import first_rows, groups, key_columns, labels, run_columns, widened
 from ._limits import check_record_size
 from ._numbers import numbers
+from ._order import in_order
+from ._reading import IN_MEMORY, Reading, has_role, names_time
 from ._table import Table, row_numbers
 
 
-def from_frame(data: Any, reading: Reading | None = None, columns: list[str] | None = None) -> Table:
-    """A frame's time, runs and numbers. With `columns`, the others are not read at all."""
-    reading = reading or Reading()
-    frame, labels = _flat(data)
+def from_frame(data: object, reading: Reading = IN_MEMORY) -> Table:
+    """A frame's time, runs and variables, whether it is wide or long."""
+    frame, levels, runs = _flat(data, reading)
     check_record_size(*frame.shape)
-    trajectory = _runs(frame, reading)
-    if (np.diff(trajectory) < 0).any():
-        order, place = np.argsort(trajectory, kind="stable"), reading.place
-        frame, trajectory, labels = frame.take(order), trajectory[order], labels[order]
-        reading = reading._replace(place=lambda row: place(int(order[row])))
-    axis = find_axis(frame, trajectory, reading) if len(frame) else None
-    wanted = [name for name in frame if (axis is None or name not in axis.columns) and name != "trajectory"]
-    if columns is not None and set(columns) & set(wanted):
-        wanted = [name for name in wanted if name in columns]
-    table = _variables(frame, wanted, reading, trajectory)
-    if axis is None:
-        return table._replace(tick=_ticks_of_labels(labels, trajectory))
-    if len(frame) > 2 and (falls := (axis.time[1:] < axis.time[:-1])[np.diff(trajectory) == 0]).any() and falls.all():
-        back = np.lexsort((-np.arange(len(frame)), trajectory))
-        findings = (*table.findings, "The newest row came first, so the order was reversed.")
-        table, axis = (
-            table._replace(values=table.values[back], findings=findings),
-            axis._replace(time=axis.time[back]),
-        )
-        reading = reading._replace(place=lambda row, place=reading.place: place(int(back[row])))
-    return _timed(table, axis, reading)
+    axes = [] if reading.time is False or frame.empty else time_axes(frame, reading)
+    for axis in axes:
+        try:
+            table, keys = _record(frame, _checked(axis, frame, reading), levels, runs, reading)
+        except InputError as error:
+            if not axis.certain:
+                continue
+            if axis.evidence == DECLARED or pd.isna(axis.time).any() or repr(axis.columns[0]) not in str(error):
+                raise
+            remedy = reading.remedy("time=False", "add a column 'time'")
+            raise InputError(f"{error} If it is no time, {remedy}.") from None
+        steady = [other.columns[0] for other in axes if other.evidence == axis.evidence == STEADY]
+        if set(steady) & set(keys):
+            remedy = reading.remedy("time='name'", "name it 'time'")
+            raise InputError(f"Any of {listed(steady)} could be the time. To say which, {remedy}.")
+        return table
+    return _record(frame, None, levels, runs, reading)[0]
 
 
-def _flat(data: Any) -> tuple[pd.DataFrame, pd.Index]:
-    """A frame with names of text and with any time or run in its index as a column, and its row labels."""
+def _flat(data: object, reading: Reading) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The frame with its index as columns too; those columns; and the columns that are known to be runs."""
     try:
         frame = data.to_frame(data.name or "x0") if isinstance(data, pd.Series) else pd.DataFrame(data)
     except ValueError as error:
         raise InputError(f"The record is not a table: {error}") from None
     names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else name for name in frame.columns]
-    unnamed = isinstance(frame.columns, pd.RangeIndex) and frame.columns.start == 0
-    names = [
-        "trajectory" if name.strip().lower() == "trajectory" else name
-        for name in variable_names(None if unnamed else names, len(names))
-    ]
-    index = frame.index
-    frame = frame.set_axis(list(variable_names(names, len(names))), axis=1).reset_index(drop=True)
-    for level in range(index.nlevels):
-        name = _index_column(index.get_level_values(level), outer=level < index.nlevels - 1, taken=names)
-        if name is not None and name not in frame:
-            frame = pd.concat([pd.Series(index.get_level_values(level), name=name), frame], axis=1)
-    return frame, index.get_level_values(-1)
+    names = variable_names(None if names == list(range(len(names))) else names, len(names))
+    index, levels, runs = frame.index, {}, [name for name in names if name.strip().lower() == "trajectory"]
+    for at, level in enumerate(map(index.get_level_values, range(index.nlevels))):
+        timed = level.dtype.kind in "mM" or isinstance(level, pd.PeriodIndex) or names_time(level.name)
+        outer = at < index.nlevels - 1 and not timed and not has_role(level.name, "variable", "count", "day")
+        timed |= level.dtype.kind == "f" and not outer and not any(map(names_time, names))
+        name = "timestamp" if "time" in names else "time"
+        name = name if timed and not names_time(level.name) else str(level.name or f"level {at}")
+        if name not in names and (timed or outer or level.name is not None or level.dtype.kind not in "iu"):
+            levels[name], runs = level, runs + [name] * (outer or name == "trajectory")
+    frame = frame.set_axis(list(names), axis=1).set_axis(level)
+    frame = pd.concat([pd.DataFrame(levels).set_axis(level), frame], axis=1) if levels else frame
+    for keyword, name in ("time", reading.time), ("trajectory", reading.trajectory):
+        if isinstance(name, str) and name not in frame:
+            raise InputError(f"{keyword} names {name!r}, but the columns are {listed(frame.columns)}.")
+    runs = list(dict.fromkeys(filter(None, [*runs, reading.trajectory])))
+    for name in (name for name in runs if frame[name].hasnans):
+        raise InputError(f"Column {name!r} is empty in {reading.place(int(frame[name].isna().argmax()))}.")
+    return frame, list(levels), runs
 
 
-def _index_column(level: pd.Index, outer: bool, taken: list[str]) -> str | None:
-    """The name of the column that a level of the index stands for."""
-    if level.name == "trajectory" or (
-        level.name is not None and (names_time(level.name) or has_role(level.name, "day"))
-    ):
-        return str(level.name)
-    if level.dtype.kind in "mM" or isinstance(level, pd.PeriodIndex):
-        return "timestamp" if "time" in taken else "time"
-    if outer:
-        return "trajectory"
-    dated = len(level) > 0 and level.dtype.kind == "O" and is_date(str(level[0]))
-    return "time" if dated or (level.dtype.kind == "f" and not any(map(names_time, taken))) else None
-
-
-def _runs(frame: pd.DataFrame, reading: Reading) -> np.ndarray:
-    if "trajectory" not in frame:
-        return np.zeros(len(frame), int)
-    trajectory = pd.factorize(frame["trajectory"])[0]
-    if (trajectory < 0).any():
-        raise InputError(f"Column 'trajectory' is empty in {reading.place(int(np.argmin(trajectory)))}.")
-    return trajectory
-
-
-def _variables(frame: pd.DataFrame, wanted: list[Any], reading: Reading, trajectory: np.ndarray) -> Table:
-    kinds = frame.dtypes.to_dict()
-    converted = {
-        name: numbers(frame[name], reading.decimal, reading.place)  # pyright: ignore[reportArgumentType]
-        for name in wanted
-        if kinds[name].kind not in "iufb"
-    }
-    text = [name for name, column in converted.items() if column is None]
-    names = [name for name in wanted if name not in text]
-    if text and not names:
-        raise InputError(f"There is no column of numbers: {listed(text)} {'hold' if text[1:] else 'holds'} text.")
-    kept: Any = frame if len(names) == frame.shape[1] else frame[names]
-    for name in set(names) & set(converted):
-        kept = kept.copy(deep=False)
-        kept[name] = converted[name]
-    plain = all(isinstance(kinds[name], np.dtype) for name in names)  # with `na_value`, pandas always copies
-    values = kept.to_numpy(np.float64) if plain else kept.to_numpy(np.float64, na_value=np.nan)
-    values = np.array(values, order="C", copy=None if reading.from_file else True)
-    findings = tuple(f"Column {name!r} holds text, and was left out." for name in text)
-    return Table(values, tuple(names), trajectory, row_numbers(trajectory), findings=findings)
-
-
-def _timed(table: Table, axis: Axis, reading: Reading) -> Table:
-    tick, dt, unit = grid_of(axis.time, table.trajectory, axis.label, reading.place)
-    skips = np.diff(tick)[np.diff(table.trajectory) == 0] - 1
-    findings = []
-    if len(axis.columns) > 1:
-        findings.append(f"Columns {listed(axis.columns)} tell the time, and are not variables.")
-    if gaps := int(np.count_nonzero(skips)):
-        absent = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows"
-        findings.append(f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}. Nothing is fitted across a gap.")
-    return table._replace(
-        tick=tick, time=axis.time, dt=dt, unit=unit or axis.unit, findings=(*table.findings, *findings)
+def _checked(axis: Axis, frame: pd.DataFrame, reading: Reading) -> Axis:
+    row = int(unknown.argmax()) if (unknown := pd.isna(axis.time)).any() else axis.swappable
+    if row is None:
+        return axis
+    where = f"{reading.place(row)}: {' '.join(frame[axis.columns].iloc[row].dropna().astype(str))!r}"
+    raise InputError(
+        f"Column {axis.columns[0]!r} has no usable time in {where}. Times are numbers, or dates such as 2024-01-31. "
+        f"If it is no time, {reading.remedy('time=False', 'rename it')}."
+        if unknown.any()
+        else f"The dates in column {axis.columns[0]!r} are ambiguous, as in {where}. To say whether the day is first, "
+        f"{reading.remedy('dayfirst=True or dayfirst=False', 'convert the column with pandas.to_datetime')}."
     )
 
 
-def _ticks_of_labels(labels: pd.Index, trajectory: np.ndarray) -> np.ndarray:
+def _record(
+    frame: pd.DataFrame, axis: Axis | None, levels: list[str], given: list[str], reading: Reading
+) -> tuple[Table, list[str]]:
+    """The record under one reading of the time, and the columns that tell its series apart."""
+    rest = frame.drop(columns=[name for name in axis.columns if name not in given]) if axis else frame
+    run = groups(frame, runs := run_columns(rest, given, axis and axis.time))
+    stacked = [name for name in rest if has_role(name, "variable") and rest[name].dtype.kind == "O"]
+    time = axis.time if axis else np.asarray(rest.groupby(groups(rest, runs + stacked)).cumcount())
+    keys = key_columns(rest.drop(columns=runs), run, time) if axis or stacked else []
+    wanted = [name for name in rest if name not in (*runs, *keys, *levels)]
+    chosen = [name for name in wanted if name in (reading.columns or ())]
+    variables, findings = _variables(rest[chosen or wanted], reading)
+    order = np.argsort(series := groups(frame, runs + keys), kind="stable")
+    if axis is not None:
+        order, time = in_order(axis.time, series, findings)
+        if len(axis.columns) > 1 or not (names_time(axis.columns[0]) or time.dtype.kind == "M"):
+            findings.append(f"The time was read from {listed(axis.columns)}, and not as a variable.")
+    long = keys or (axis and variables.shape[1] > 1 and any(has_role(name, "value") for name in variables))
+    if long and not chosen and (wide := widened(variables, frame[keys], run, time, reading)):
+        variables, order, findings = wide[0], wide[1], [*wide[2], *(text for text in findings if "holds" not in text)]
+    else:
+        runs, run, variables = runs + keys, series, variables.iloc[order] if (np.diff(order) < 0).any() else variables
+    findings += [f"The runs were told apart by {listed(runs)}."] * bool(run.any() and runs != given)
+    people = [labels(frame[name]) for name in runs if has_role(name, "subject")]
+    subjects = tuple(people[0][1][code] for code in people[0][0][first_rows(run)]) if people else None
+    values, run = np.array(variables.to_numpy(), order="C"), run[order]
+    table = Table(values, tuple(variables), run, _ticks_of_index(frame.index[order], run), subjects=subjects)
+    if axis is not None:
+        placed = reading._replace(place=lambda row: reading.place(int(order[row])))
+        tick, dt, unit = grid_of(time[order], run, axis.columns[0], placed)
+        table = table._replace(tick=tick, time=time[order], dt=dt, unit=unit or axis.unit)
+        if gaps := int(np.count_nonzero(skips := np.diff(tick)[np.diff(run) == 0] - 1)):
+            absent = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows"
+            findings.append(f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}.")
+    return table._replace(findings=tuple(findings)), keys
+
+
+def _variables(frame: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, list[str]]:
+    converted = {name: numbers(frame[name], reading) for name, kind in frame.dtypes.items() if kind.kind not in "iufb"}
+    text = [name for name, column in converted.items() if column is None]
+    if text and len(text) == frame.shape[1]:
+        raise InputError(f"There is no column of numbers: {listed(text)} {'hold' if text[1:] else 'holds'} text.")
+    kept = frame.drop(columns=text)
+    for name in set(converted) - set(text):
+        kept[name] = converted[name]
+    return kept.astype(np.float64), [f"Column {name!r} holds text, and was left out." for name in text]
+
+
+def _ticks_of_index(index: pd.Index, run: np.ndarray) -> np.ndarray:
     """Row labels that mostly count up by one show where rows were dropped, as by `dropna`."""
-    within = np.diff(trajectory) == 0
-    if isinstance(labels, pd.RangeIndex) or labels.dtype.kind not in "iu" or not within.any():
-        return row_numbers(trajectory)
-    rises = np.diff(labels.to_numpy(np.int64))
-    if np.median(rises[within]) != 1:
-        return row_numbers(trajectory)
+    rises = np.diff(index.to_numpy(np.int64)) if index.dtype.kind in "iu" else np.zeros(len(run))[1:]
+    if 2 * np.count_nonzero((within := rises[np.diff(run) == 0]) == 1) <= len(within) or (within == 1).all():
+        return row_numbers(run)
     # Labels that start again, as after `concat`, are a break too.
     total = np.concatenate([[0], np.cumsum(np.where(rises > 0, rises, 2))])
-    return total - total[np.searchsorted(trajectory, trajectory)]
+    return total - total[np.searchsorted(run, run)]

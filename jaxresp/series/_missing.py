@@ -7,11 +7,15 @@ import numpy as np
 
 from ..errors import InputError
 
-NINES = (999, 999.9, 999.99, 999.999, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999, 9.99e8, 9.99e33)
-FILLS = (32767, 32768, 2147483647, 2147483648, 1e20, 1e30, 3e33, 1e34, 1e35, 1e36, 9.96921e36, 3.4028235e38)
+NINES = (999, 999.9, 999.99, 999.999, 9999.9, 9999.99, 99999.9, 9.99e8, 9.99e33, *(10**n - 1 for n in range(4, 11)))
+FILLS = (32767, 32768, 2**31 - 1, 2**31, 1e20, 1e30, 1e31, 3e33, 1e34, 1e35, 1e36, 9.96921e36, 3.4028235e38)
 CODES = np.array([-99, -99.9, -99.99, -99.999, *(sign * code for code in NINES + FILLS for sign in (1, -1))])
-# These are also ordinary values, so they must stand out more.
-DOUBTFUL_CODES = np.array([-9, -9.9, -9.99, -9.999, 99, 99.9, 99.99])
+# These are also ordinary values, so they must stand out more: near nines, repeated digits and the ends of number types.
+LOOKALIKES = [digit * (10**n - 1) // 9 for digit in (7, 8) for n in range(3, 8)] + [6999, 7999, 65535, 2**32 - 1]
+LOOKALIKES += [10**n - less for n in range(3, 8) for less in (2, 3)] + [10.0**n for n in range(6, 39)]
+DOUBTFUL_CODES = np.array([-9, -9.9, -9.99, -9.999, 99, 99.9, 99.99, *LOOKALIKES, *(-code for code in LOOKALIKES)])
+# These are sought inside a column's range too.
+COMMONEST_CODES = (-999, -9999, -99.9, -99.99, -999.9)
 
 
 def mask_missing_codes(
@@ -54,8 +58,10 @@ def _usual_codes(values: np.ndarray) -> list[tuple[int, float]]:
     ends = [extreme.reduce(wide, initial=np.nan).reshape(64, -1) for extreme in (np.fmin, np.fmax)]
     few = np.vstack([*ends, values[cut:]])
     extremes = np.stack([np.fmin.reduce(few), np.fmax.reduce(few)], axis=1)
-    suspects = np.flatnonzero(_among(extremes, np.concatenate([CODES, DOUBTFUL_CODES])).any(axis=1))
-    found = [(column, code) for column in suspects.tolist() for code in _codes_of(values[:, column])]
+    suspects = _among(extremes, np.concatenate([CODES, DOUBTFUL_CODES])).any(axis=1)
+    for code in (code for code in COMMONEST_CODES if (extremes[:, 0] < code).any()):
+        suspects |= np.bincount(np.flatnonzero(values == code) % len(suspects), minlength=len(suspects)) > 9
+    found = [(column, code) for column in np.flatnonzero(suspects).tolist() for code in _codes_of(values[:, column])]
     # A negative code that one column has shown is the whole table's, also where it lies among ordinary values.
     return [*found, *_everywhere(values, sorted({code for _, code in found if code < -99}))]
 
@@ -73,9 +79,13 @@ def _codes_of(column: np.ndarray) -> Iterator[float]:
         if is_sure:
             # A spike that no ordinary value comes near in number cannot be the tail of a distribution.
             spike = level < 0 and count > 4 * weights.max()
-            apart = distance > 3 * spread or level < 0 <= rest[0] or (spike and distance > 0)
+            apart = (
+                distance > 3 * spread
+                or level < 0 <= rest[0]
+                or (spike and (distance > 0 or (count > 9 and len(rest) > 50)))
+            )
         else:
-            apart = len(rest) > 5 and distance > 4 * spread and (count > 2 or level % 1 != 0)
+            apart = len(rest) > 5 and distance > (4 if count > 2 or level % 1 else 50) * spread
         if apart:
             yield level
 

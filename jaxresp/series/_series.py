@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,15 +13,17 @@ from ._table import Table, from_arrays, join_runs
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 
 class Series:
     """A record. NaN means missing, and no window ever crosses a gap or the end of a trajectory.
 
     Args:
-        data: An array `(time, variable)` or `(trajectory, time, variable)`, a list of arrays, a DataFrame or
-            an xarray object. In a DataFrame, a time or date column or index gives the time, and a column
-            named `trajectory` separates runs. An xarray field gives a variable for each cell that is not masked.
+        data: An array `(time, variable)`, `(trajectory, time, variable)` or `(subject, trial, time, variable)`,
+            a list of runs, a DataFrame or an xarray object. In a DataFrame, wide or long, the time is found in
+            the index or the columns, and columns such as `trajectory`, `subject` and `trial` separate runs.
+            An xarray field gives a variable for each cell that is not masked.
         names: The variables' names. By default those of the data, or x0, x1, ...
         dt: The time between rows. By default it is read from the data's times, or is 1.
         missing: The values that mean missing. By default, codes such as -999 where they lie far outside
@@ -30,6 +32,7 @@ class Series:
     Attributes:
         values: `[row, variable]`, in float64, with the trajectories one after another.
         trajectory: `[row]`, the number of each row's run.
+        subjects: The label of each run's subject, so a row's is `subjects[trajectory[row]]`; or None.
         tick: `[row]`, each row's place on the grid of its run. It jumps at a gap.
         time: `[row]`, the times or dates as they were given, if they were.
         unit: The name of the unit of `dt` for a record with dates, such as "month".
@@ -45,6 +48,7 @@ class Series:
     dt: float
     unit: str
     trajectory: np.ndarray
+    subjects: tuple[object, ...] | None = None
     tick: np.ndarray
     time: np.ndarray | None
     regressors: np.ndarray
@@ -130,13 +134,15 @@ class Series:
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """One column for each variable, indexed by time, after a `trajectory` column if there are several."""
+        """One column for each variable, indexed by time, after `subject` and `trajectory` if there are such."""
         import pandas as pd
 
         index = pd.Index(self.tick * self.dt if self.time is None else self.time, name="time")
         frame = pd.DataFrame(self.values, index=index, columns=pd.Index(self.names), copy=True)
         if len(self) and self.trajectory[-1] != self.trajectory[0]:
             frame.insert(0, "trajectory", self.trajectory)
+        if self.subjects is not None:
+            frame.insert(0, "subject", np.array(self.subjects, object)[self.trajectory], allow_duplicates=True)
         return frame
 
 
@@ -155,17 +161,28 @@ def table_of(data: Any) -> Table:
         return data
     if isinstance(data, Series):
         return Table(*(getattr(data, name) for name in Table._fields))
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and isinstance(data[0], list | tuple)
+        and any(map(_library, data[0][:1]))
+    ):
+        return join_runs([_of_subject(table_of(runs), subject) for subject, runs in enumerate(data)])
     if isinstance(data, list | tuple) and data and _library(data[0]):
         return join_runs([table_of(run) for run in data])
     if _library(data) == "xarray":
         from ._xarray import from_xarray
 
-        return from_xarray(data)
+        return from_xarray(cast("xr.Dataset", data))
     if _library(data) == "pandas":
         from ._frames import from_frame
 
         return from_frame(data)
     return from_arrays(data)
+
+
+def _of_subject(table: Table, subject: int) -> Table:
+    return table._replace(subjects=(subject,) * (table.trajectory[-1] + 1))
 
 
 def _library(data: Any) -> str | None:

@@ -21,12 +21,19 @@ class Table(NamedTuple):
     unit: str = ""
     findings: tuple[str, ...] = ()
     field: Any = None
+    subjects: tuple[object, ...] | None = None
 
 
 def from_arrays(data: Any) -> Table:
     if isinstance(data, str | os.PathLike):
         raise InputError(f"A record is an array or a table, not a path. Use jaxresp.read({str(data)!r}).")
-    if isinstance(data, list | tuple) and data and _are_runs(data):
+    depth = _depth(data)
+    if depth == 4 and len(data):
+        if hasattr(data, "shape"):
+            check_record_size(math.prod(data.shape[:3]), data.shape[3])
+        subjects = tuple(subject for subject, trials in enumerate(data) for _ in trials)
+        return from_arrays([trial for trials in data for trial in trials])._replace(subjects=subjects)
+    if isinstance(data, list | tuple) and data and (depth > 2 or _are_runs(data)):
         runs = [_numbers(run) for run in data]
     else:
         array = _numbers(data)
@@ -35,7 +42,8 @@ def from_arrays(data: Any) -> Table:
     for run in runs:
         if run.ndim != 2:
             raise InputError(
-                f"A record has the shape (time, variable) or (trajectory, time, variable), not {run.shape}."
+                "A record has the shape (time, variable), (trajectory, time, variable) or "
+                f"(subject, trial, time, variable), not {run.shape}."
             )
         if run.shape[1] != runs[0].shape[1]:
             raise InputError(f"One trajectory has {runs[0].shape[1]} variables, and another {run.shape[1]}.")
@@ -65,7 +73,9 @@ def join_runs(tables: list[Table]) -> Table:
     runs = [np.unique(table.trajectory, return_inverse=True)[1] for table in tables]
     offsets = np.cumsum([0, *(run[-1] + 1 for run in runs[:-1])])
     times = [table.time for table in tables if table.time is not None]
+    subjects = [table.subjects[run] for table in tables if table.subjects for run in np.unique(table.trajectory)]
     return first._replace(
+        subjects=tuple(subjects) if all(table.subjects for table in tables) else None,
         values=np.concatenate([table.values[:, list(map(table.names.index, first.names))] for table in tables]),
         trajectory=np.concatenate([run + offset for run, offset in zip(runs, offsets, strict=True)]),
         tick=np.concatenate([table.tick for table in tables]),
@@ -76,12 +86,14 @@ def join_runs(tables: list[Table]) -> Table:
     )
 
 
+def _depth(data: object) -> int:
+    """The number of axes, of nested lists too."""
+    return 1 + _depth(data[0]) if isinstance(data, list | tuple) and data else getattr(data, "ndim", 0)
+
+
 def _are_runs(items: list[Any] | tuple[Any, ...]) -> bool:
-    """Whether a list holds trajectories. Flat lists of numbers are rows, as are many short vectors."""
-    first = items[0]
-    if isinstance(first, list | tuple):
-        return bool(first) and np.ndim(first[0]) > 0
-    return np.ndim(first) == 2 or (np.ndim(first) == 1 and max(map(np.size, items)) > len(items))
+    """Whether a list of vectors holds trajectories. Flat lists of numbers are rows, as are many short vectors."""
+    return getattr(items[0], "ndim", 0) == 1 and max(map(np.size, items)) > len(items)
 
 
 def _numbers(data: Any) -> np.ndarray:

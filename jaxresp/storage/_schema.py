@@ -57,7 +57,7 @@ SCHEMAS = {
     # Records
     "Series": Schema(
         "series._series.Series",
-        "values names trajectory tick time dt unit findings field regressors unit_roots prepared",
+        "values names trajectory tick time dt unit findings field regressors unit_roots prepared subjects",
     ),
     "Field": Schema(
         "preparation._field.Field", "series explained grid=_grid areas=_areas patterns=_patterns filters=_filters"
