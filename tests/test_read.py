@@ -398,3 +398,10 @@ def test_marks_of_thousands(read):
     assert read(text("a,b", ['"12,34,567.5",1', "2,7"])).values[0, 0] == 1234567.5
     with pytest.raises(jxr.InputError, match=r"'1\.5M'"):  # a million, and no flag
         read(text("a,b", ["700,1", "1.5M,7", "900,2", "800,5"]))
+
+
+def test_margins_of_any_size(read):
+    assert_clean(read(text(["# " + "word " * 30] * 1400, lines(), ["A long note below the table, in words"] * 6000)))
+    assert_clean(read(text(HEADER, f"{ROWS[0]},,,", ROWS[1:])))
+    series = read(text("a", map(str, VALUES[:9, 0]), "", "# note", map(str, VALUES[9:, 0])))
+    assert (series.values.tolist(), series.tick[-1]) == (VALUES[:, :1].tolist(), 40)

@@ -102,3 +102,8 @@ def test_a_message_names_no_keyword_that_series_lacks():
     with pytest.raises(jxr.InputError, match=r"ambiguous.*pandas\.to_datetime") as error:
         jxr.Series({"date": DAYS[:9].strftime("%d/%m/%Y"), "a": VALUES[:9, 0]})
     assert "dayfirst" not in str(error.value)
+
+
+def test_row_numbers_in_the_index_do_not_undo_a_reversal():
+    frame = pd.DataFrame(VALUES).rename_axis("id")[::-1]
+    np.testing.assert_array_equal(jxr.Series(frame).values, frame)

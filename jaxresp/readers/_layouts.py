@@ -59,7 +59,9 @@ def _by_month(frame: pd.DataFrame, headed: bool, stem: str) -> list[pd.DataFrame
         yearly = has_role(name, "year") or set(years) <= set(range(1000, 2500))
         months = [int(column) if column.isdecimal() else month_number(column) for column in columns]
         named = months == list(range(1, 13)) or [column.lower() for column in columns] == SEASON_PAIRS
-        if yearly and (named or (not headed and frame.shape[1] < 15 and years.diff().abs().median() == 1)):
+        if yearly and (
+            named or (not headed and len(frame) > 1 and frame.shape[1] < 15 and np.median(np.abs(np.diff(years))) == 1)
+        ):
             labels = [*frame.columns[: 0 if years.is_unique else at], "year"]
             wide = frame.iloc[:, at + 1 - len(labels) : at + 13].set_axis([*labels, *range(1, 13)], axis=1)
             return [wide.melt(labels, None, "month", stem, ignore_index=False).sort_values([*labels, "month"])]

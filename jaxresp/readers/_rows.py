@@ -98,7 +98,7 @@ def separator_of(lines: list[str], decimal: str | None) -> str:
     """The one that cuts the table's own lines, the middle ones of those with digits, into numbers, dates and words."""
     lines = [line for line in lines if re.search(r"\d", line) and not re.match(COMMENT, line)]
     middle = lines[len(lines) // 3 :][: max(len(lines) // 3, 3)]
-    sample = middle[-max(2, min(20, 4000 // max(map(len, middle), default=1))) :]
+    sample = [line[:2000] for line in middle[-max(2, min(20, 4000 // max(map(len, middle), default=1))) :]]
 
     def merit(separator: str) -> tuple[int, bool, bool, int]:
         rows = split(sample, separator)

@@ -15,7 +15,7 @@ from ._header import Header, find_header
 from ._layouts import Sheet
 from ._rows import COMMENT, DATE, NUMBER, TEXT, Row, Shape, separator_of, split
 
-MARGIN = 100_000  # letters: how far titles and footers may reach, beyond 30 lines
+MARGIN, HEAD_LINES = 100_000, 2000  # the letters at each end that are looked at; how far titles may reach
 CELL = r'(?:"[^"\n]*"|\S++)'
 GAP = "\a"  # marks a row of bare separators, which pandas could not tell from a row that says NaN
 
@@ -37,8 +37,10 @@ def sheet_of(text: str, reading: Reading) -> Sheet:
     notes, text = text[:begin] + text[end:], text[begin:end].replace(again, "\n\n", -1 if second > 0 else 0)
     text = text.replace("'", '"') if shape.sample[-1].text.startswith("'") else text
     decimal = reading.decimal or _decimal(shape, separator, header, reading)
-    frame = _body(text, header, shape, separator, decimal or ".")
-    is_row = lambda row: shape.width == 1 or row.solid or (len(row.cells) > 1 and not any(row.cells))
+    widths = [len(row.cells) for row in rows if row.line >= header.start and row.solid and separator != " "]
+    width = max(len(header.names or ()), shape.width, *widths)
+    frame = _body(text, header.start, width, shape, separator, decimal or ".")
+    is_row = lambda row: row.solid or (not any(row.cells) and (len(row.cells) > 1 or width == 1))
     line_of = lambda label: header.start + 1 + list(filter(is_row, split(text.split("\n"), separator)))[label].line
     findings = (f"The table ends above {footer.text.strip()[:60]!r}. The rest was left out.",) if footer else ()
     return Sheet(
@@ -47,7 +49,8 @@ def sheet_of(text: str, reading: Reading) -> Sheet:
 
 
 def _head(text: str) -> list[str]:
-    return text[: 100 * MARGIN].split("\n", lines := max(30, text.count("\n", 0, MARGIN) + 1))[:lines]
+    lines = min(max(text.count("\n", 0, 3 * MARGIN) + 1, 30), HEAD_LINES)
+    return text[: 100 * MARGIN].split("\n", lines)[:lines]
 
 
 def _end(text: str, begin: int, end: int, shape: Shape, separator: str) -> tuple[int, Row | None]:
@@ -61,7 +64,9 @@ def _end(text: str, begin: int, end: int, shape: Shape, separator: str) -> tuple
     is_note = lambda before, row: not shape.holds(row) or (shape.tally(row)[1] and not shape.holds(before))
     while len(rows) > 1 and (is_note(*rows[-2:]) or len(rows) - 2 == blank > 9):
         footer, cut = rows[-1] if rows[-1].solid else footer, rows.pop().line
-    return start + len("\n".join(lines[:cut])), footer
+    end = start + len("\n".join(lines[:cut]))
+    goes_on = len(rows) == 1 and begin < start and cut < len(lines)
+    return _end(text, begin, end, shape, separator) if goes_on else (end, footer)
 
 
 def _decimal(shape: Shape, separator: str, header: Header, reading: Reading) -> str | None:
@@ -76,12 +81,12 @@ def _decimal(shape: Shape, separator: str, header: Header, reading: Reading) -> 
     return "," if separator == ";" and any("," in cell for cells in columns.values() for cell in cells) else None
 
 
-def _body(text: str, header: Header, shape: Shape, separator: str, decimal: str) -> pd.DataFrame:
+def _body(text: str, start: int, width: int, shape: Shape, separator: str, decimal: str) -> pd.DataFrame:
     """All cells, with a spare column for a separator at a line's end. Rows of bare separators leave a gap."""
-    width, mark = max(len(header.names or ()), shape.width), re.escape(separator)
-    blanked = lambda line: "\n" + (separator * width + GAP) * bool(line[1] and separator != " ")
-    text = re.sub(rf"(?m)\n(?![-\w])(?:{COMMENT}.*|( *{mark}[ {mark}]*)$)", blanked, text)
-    text = _aligned(text, header.start, width) if separator == " " and width > 1 else text
+    bare = rf"{re.escape(separator)}[ {re.escape(separator)}]*" if width > 1 else ""
+    blanked = lambda line: "\n" + (separator * width + GAP) * (line[1] is not None and separator != " ")
+    text = re.sub(rf"(?m)\n(?![-\w])(?:{COMMENT}.*|( *{bare})$)", blanked, text)
+    text = _aligned(text, start, width) if separator == " " and width > 1 else text
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
@@ -92,13 +97,12 @@ def _body(text: str, header: Header, shape: Shape, separator: str, decimal: str)
                 na_values={at: MISSING_WORDS if shape.kinds[at : at + 1] != TEXT else [""] for at in range(width + 1)},
                 keep_default_na=False,
                 skipinitialspace=True,
-                skip_blank_lines=width > 1,
             )
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
-            raise _ragged(header.start + int(found[1]), int(found[2]), width) from None
+            raise _ragged(start + int(found[1]), int(found[2]), width) from None
         opening = next((at for at, line in enumerate(text.split("\n")) if line.count('"') % 2), 0)
-        raise InputError(f"A quotation mark in line {header.start + opening + 1} is never closed.") from None
+        raise InputError(f"A quotation mark in line {start + opening + 1} is never closed.") from None
     return frame.loc[frame[width] != GAP] if GAP in text else frame
 
 

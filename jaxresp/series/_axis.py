@@ -58,10 +58,10 @@ def _axis(frame: pd.DataFrame, name: str, named: bool, reading: Reading) -> Axis
     column = frame[name].dt.to_timestamp() if isinstance(frame[name].dtype, pd.PeriodDtype) else frame[name]
     if column.dtype.kind == "M":
         # Days keep their local dates. Shorter steps are counted in UTC, which has no summer time.
-        daily = column.dt.tz is None or (column == column.dt.normalize()).all()
-        column = column.dt.tz_localize(None) if daily else column.dt.tz_convert(None)
-        unit = "ns" if column.dt.unit == "ns" and column.dt.nanosecond.any() else "us"
-        return _with_parts(Axis(column.to_numpy(f"M8[{unit}]"), [name]), "day", frame)
+        daily = (stamps := pd.DatetimeIndex(column)).tz is None or stamps.is_normalized
+        stamps = stamps.tz_localize(None) if daily else stamps.tz_convert(None)
+        unit = "ns" if stamps.unit == "ns" and np.any(stamps.nanosecond) else "us"
+        return _with_parts(Axis(stamps.to_numpy(f"M8[{unit}]"), [name]), "day", frame)
     if column.dtype.kind == "m":
         return Axis(column.dt.total_seconds().to_numpy(np.float64), [name], "s")
     if _holds(column, dates.is_date):

@@ -35,7 +35,7 @@ REST = re.compile(  # am or pm, a zone, its offset, and the end of an interval
 )
 SUMMER_ZONE = re.compile("[A-Z]+DT|[CEMW]ES[TZ]|BST")
 DAYS = re.compile(r"(?:(\d+) days?)?")  # of a duration
-SEPARATED = re.compile(r"0+[-/]0+|0+([-/]|\. ?)0+\1(0+)\.?|(?=.*[^\W\d])[-/.,:'\w ]+")  # numbers alone need marks
+SEPARATED = re.compile(r"0+[-/]0+|0+([-/]|\. ?)0+\1(0+)\.?|(?=.*[^\W\d])[-/.,:'\w ]+(?<!-)")  # digits need marks
 ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 

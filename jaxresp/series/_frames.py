@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arguments import listed, variable_names
 from ..errors import InputError
-from ._axis import DECLARED, STEADY, Axis, time_axes
+from ._axis import DECLARED, ROW_NUMBER, STEADY, Axis, time_axes
 from ._clock import grid_of
 from ._keys import first_rows, groups, key_columns, labels, run_columns, widened
 from ._limits import check_record_size
@@ -22,7 +22,9 @@ def from_frame(data: object, reading: Reading = IN_MEMORY) -> Table:
     frame, levels, runs = _flat(data, reading)
     check_record_size(*frame.shape)
     axes = [] if reading.time is False or frame.empty else time_axes(frame, reading)
-    for axis in axes:
+    # Row numbers in the index tell no order: they fall in a frame that its user has already turned round.
+    numbers_rows = lambda axis: axis.evidence == ROW_NUMBER and not has_role(axis.columns[0], "count")
+    for axis in (axis for axis in axes if not (axis.columns[0] in levels[-1:] and numbers_rows(axis))):
         try:
             table, keys = _record(frame, _checked(axis, frame, reading), levels, runs, reading)
         except InputError as error:

@@ -73,6 +73,8 @@ def numbers(column: pd.Series, reading: Reading) -> np.ndarray | None:
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind == "c":
         raise InputError(f"Column {column.name!r} has complex values. Give its real and imaginary parts a column each.")
+    if not all(map(pd.api.types.is_hashable, column.head(99))):  # lists, as Parquet may hold
+        return None
     codes, levels = pd.factorize(column)
     if len(levels) > 150 and not any(readings(str(cell).strip()) for cell in levels[:200]):
         return None
