@@ -122,7 +122,19 @@ def test_two_counters_of_unknown_names_need_a_choice(tmp_path):
     assert np.bincount(jxr.read(tmp_path / "a.csv", time="wave").trajectory).tolist() == [12] * 10
 
 
-def test_options_make_runs_of_one_measurement(tmp_path):
+def test_options_choose_between_runs_and_variables(tmp_path):
     LONG.to_csv(tmp_path / "a.csv", index=False)
     assert jxr.read(tmp_path / "a.csv", columns=["b"]).values.shape == (24, 1)
     assert jxr.read(tmp_path / "a.csv", trajectory="variable").trajectory[-1] == 1
+    LONG.assign(other=range(48, 0, -1), more=np.sin(range(48))).rename(
+        columns={"variable": "site", "value": "flow"}
+    ).to_csv(tmp_path / "a.csv", index=False)
+    series = jxr.read(tmp_path / "a.csv", columns=["flow"])
+    assert (series.names, series.values.tolist()) == (("a flow", "b flow"), VALUES.tolist())
+
+
+def test_times_of_day_start_again_with_each_series():
+    clock = [f"{hour}:00" for hour in range(24)] * 2
+    np.testing.assert_array_equal(jxr.Series(LONG.assign(date=clock)).values, VALUES)
+    dated = LONG.assign(date="2024-01-31", clock=clock, scale=1)
+    assert (jxr.Series(dated).names, jxr.Series(dated).unit) == (("a", "b"), "hour")

@@ -72,5 +72,8 @@ def read(
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
     series = join(records) if len(records) > 1 else records.popitem()[1]
-    is_the_field = series.field is not None and columns == [series.field.name]
-    return series if columns is None or is_the_field else series.select(columns)
+    if columns is None or (series.field is not None and columns == [series.field.name]):
+        return series
+    # A column of a long table, or of several files, has become a variable for each label or file.
+    spread = lambda column: [name for name in series.names if name.endswith(f" {column}")]
+    return series.select(name for one in columns for name in ([] if one in series.names else spread(one)) or [one])

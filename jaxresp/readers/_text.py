@@ -55,7 +55,7 @@ def _head(text: str) -> list[str]:
 
 def _end(text: str, begin: int, end: int, shape: Shape, separator: str) -> tuple[int, Row | None]:
     """Where the last row of data ends, and the footer's first row."""
-    start = max(begin, text.rfind("\n", begin, max(begin, end - MARGIN - 5 * len(shape.sample[-1].text))) + 1)
+    start = max(begin, text.rfind("\n", begin, max(begin, end - MARGIN // 5 - 5 * len(shape.sample[-1].text))) + 1)
     rows, footer, cut = split(lines := text[start:end].split("\n"), separator), None, len(lines)
     if rows[-1].line < cut - 1 and "".join(lines[rows[-1].line :]).count('"') % 2:  # a fault, and no footer
         return end, None

@@ -72,8 +72,11 @@ def _axis(frame: pd.DataFrame, name: str, named: bool, reading: Reading) -> Axis
         return first._replace(swappable=int(np.argmax(rivals[0] != first.time)) if rivals else None)
     if _holds(column, dates.is_clock):
         rises = np.diff(seconds := dates.seconds(column), prepend=seconds[0])
-        way = np.sign(np.nansum(np.sign(rises))) * ~(seconds > 86400).any()
-        return Axis(seconds + 86400 * way * np.cumsum(way * rises < -43200), [name], "s")  # past midnight
+        # The clock starts again at midnight, and in a long table with each series.
+        long = frame.select_dtypes("number").shape[1] == 1 and frame.shape[1] > 2
+        long = long and 2 * len(np.unique(seconds)) <= len(seconds)
+        way = 0 if long or (seconds > 86400).any() else np.sign(np.nansum(np.sign(rises)))
+        return Axis(seconds + 86400 * way * np.cumsum(way * rises < -43200), [name], "s", STEADY)
     if named or column.dtype.kind in "iuf":
         return _from_numbers(frame, name, named, reading)
     # Dates in an unknown spelling may be left out only while their years show that the rows are in order.

@@ -35,7 +35,7 @@ REST = re.compile(  # am or pm, a zone, its offset, and the end of an interval
 )
 SUMMER_ZONE = re.compile("[A-Z]+DT|[CEMW]ES[TZ]|BST")
 DAYS = re.compile(r"(?:(\d+) days?)?")  # of a duration
-SEPARATED = re.compile(r"0+[-/]0+|0+([-/]|\. ?)0+\1(0+)\.?|(?=.*[^\W\d])[-/.,:'\w ]+(?<!-)")  # digits need marks
+SEPARATED = re.compile(r"0+[-/]0+|0+([-/]|\. ?)0+\1(0+)\.?|(?=.*[^\W\d])[-/.,:'*\w ]+(?<!-)")  # digits need marks
 ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
@@ -154,23 +154,29 @@ def _shapes(cells: pd.Index) -> dict[str, np.ndarray]:
 def _split(text: pd.Series) -> tuple[np.ndarray, pd.Index, np.ndarray, np.ndarray]:
     """Each row's place among the different days, those days, and each row's clock and zone in seconds."""
     cells = pd.Index(text.astype("str").fillna("").str.strip())
-    days, (clock, offset) = [], np.zeros((2, len(cells)))
+    days, clocks = [], np.zeros((2, len(cells)))
     for shape, at in _shapes(cells).items():
-        stamp, alike = STAMP.match(shape), cells[at]
+        stamp, alike = STAMP.match(shape), cells[at].str
         assert stamp is not None
-        part = lambda name, stamp=stamp, alike=alike: alike.str.slice(*stamp.span(name))
-        days.append(pd.Series(part("day") + part("year") if stamp["year"] else part("day"), at))
+        day = alike.slice(*stamp.span("day"))
+        days.append(pd.Series(day + alike.slice(*stamp.span("year")) if stamp["year"] else day, at))
         if stamp["hour"]:
-            figures = (
-                part(name).str.replace(",", ".") if stamp[name] else ["0"] for name in ("hour", "minute", "second")
-            )
-            hour, minute, second = (pyarrow.array(cells).cast("float64").to_numpy() for cells in figures)
-            codes, rests = pd.factorize(part("rest")) if stamp["rest"] else ([0], [""])
-            half, offset[at] = np.array(list(map(_half_day_and_zone, rests))).T[:, codes]
-            total = 3600 * np.where(np.isnan(half), hour, hour % 12 + half) + 60 * minute + second
-            clock[at] = total / (60 if "." in (stamp["minute"] or "") else 1)  # a stopwatch: 1:05.25
+            codes, distinct = pd.factorize(alike.slice(stamp.start("hour")))
+            clocks[:, at] = _clock(pd.Index(distinct), stamp)[:, codes]
     codes, distinct = pd.factorize(pd.concat(days).sort_index())
-    return codes, pd.Index(distinct), np.where(np.isnan(offset), np.nan, clock), offset
+    return codes, pd.Index(distinct), clocks[0], clocks[1]
+
+
+def _clock(cells: pd.Index, stamp: re.Match[str]) -> np.ndarray:
+    """`[clock or zone, cell]` in seconds, for times of day that are cut as `stamp` is."""
+    part = lambda name: cells.str.slice(*(at - stamp.start("hour") for at in stamp.span(name)))
+    figures = ("0" + part(name).str.replace(",", ".") for name in ("hour", "minute", "second"))
+    hour, minute, second = (pyarrow.array(cells).cast("float64").to_numpy() for cells in figures)
+    codes, rests = pd.factorize(part("rest"))
+    half, offset = np.array(list(map(_half_day_and_zone, rests))).T[:, codes]
+    clock = 3600 * np.where(np.isnan(half), hour, hour % 12 + half) + 60 * minute + second
+    clock /= 60 if "." in (stamp["minute"] or "") else 1  # a stopwatch: 1:05.25
+    return np.stack([np.where(np.isnan(offset), np.nan, clock), offset])
 
 
 def _half_day_and_zone(rest: str) -> tuple[float, float]:

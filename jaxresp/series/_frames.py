@@ -91,25 +91,31 @@ def _record(
     rest = frame.drop(columns=[name for name in axis.columns if name not in given]) if axis else frame
     run = groups(frame, runs := run_columns(rest, given, axis and axis.time))
     stacked = [name for name in rest if has_role(name, "variable") and rest[name].dtype.kind == "O"]
-    time = axis.time if axis else np.asarray(rest.groupby(groups(rest, runs + stacked)).cumcount())
+    time = axis.time if axis else np.asarray(rest.groupby(groups(rest, runs + stacked)).cumcount()) if stacked else run
     keys = key_columns(rest.drop(columns=runs), run, time) if axis or stacked else []
     wanted = [name for name in rest if name not in (*runs, *keys, *levels)]
     chosen = [name for name in wanted if name in (reading.columns or ())]
-    variables, findings = _variables(rest[chosen or wanted], reading)
+    variables, left_out = _variables(rest[chosen or wanted], reading)
+    findings = list(left_out)
     order = np.argsort(series := groups(frame, runs + keys), kind="stable")
     if axis is not None:
         order, time = in_order(axis.time, series, findings)
         if len(axis.columns) > 1 or not (names_time(axis.columns[0]) or time.dtype.kind == "M"):
             findings.append(f"The time was read from {listed(axis.columns)}, and not as a variable.")
-    long = keys or (axis and variables.shape[1] > 1 and any(has_role(name, "value") for name in variables))
-    if long and not chosen and (wide := widened(variables, frame[keys], run, time, reading)):
-        variables, order, findings = wide[0], wide[1], [*wide[2], *(text for text in findings if "holds" not in text)]
+    long = keys or (
+        axis and not chosen and variables.shape[1] > 1 and any(has_role(name, "value") for name in variables)
+    )
+    if long and (wide := widened(variables, frame[keys], run, time, reading._replace(columns=chosen))):
+        variables, order, told = wide
+        findings = [*told, *(finding for finding in findings if finding not in left_out)]
     else:
         runs, run, variables = runs + keys, series, variables.iloc[order] if (np.diff(order) < 0).any() else variables
     findings += [f"The runs were told apart by {listed(runs)}."] * bool(run.any() and runs != given)
     people = [labels(frame[name]) for name in runs if has_role(name, "subject")]
     subjects = tuple(people[0][1][code] for code in people[0][0][first_rows(run)]) if people else None
-    values, run = np.array(variables.to_numpy(), order="C"), run[order]
+    values, run = np.empty(variables.shape), run[order]
+    for start in range(0, len(values), block := 1 + 2**20 // (1 + values.shape[1])):  # pandas keeps columns apart
+        values[start : start + block] = variables.iloc[start : start + block]
     table = Table(values, tuple(variables), run, _ticks_of_index(frame.index[order], run), subjects=subjects)
     if axis is not None:
         placed = reading._replace(place=lambda row: reading.place(int(order[row])))

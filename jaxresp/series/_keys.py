@@ -90,7 +90,7 @@ def widened(
     # What never changes within a series describes it: its place, its scale, its number of decimals.
     within = variables.groupby(variable * len(run) + run)
     measured = list(variables.columns[np.any(np.array(within.max()) > np.array(within.min()), axis=0)])
-    valued = [name for name in measured if has_role(name, "value")][:1]
+    valued = [name for name in measured if has_role(name, "value") and not reading.columns][:1]
     if keys.empty and (measured != valued or not valued or run.any()):
         return None
     if len(measured := valued or measured) != 1 and not (measured and any(has_role(key, "variable") for key in keys)):
@@ -104,7 +104,11 @@ def widened(
     check_record_size(len(rows), len(names) * len(measured))
     values = np.full((len(rows), len(names), len(measured)), np.nan)
     values[row, variable] = variables[measured]
-    names = [f"{name} {value}" if measured[1:] else name or value for name in names for value in measured]
+    names = [
+        f"{name} {value}".strip() if measured[1:] or reading.columns else name or value
+        for name in names
+        for value in measured
+    ]
     wide = pd.DataFrame(values.reshape(len(rows), -1), columns=variable_names(names, len(names)), copy=False)
     empty = list(wide.columns[wide.isna().all()])
     finding = f"The values are in {listed(measured)}" + f", with a variable for each {listed(keys)}" * (not keys.empty)

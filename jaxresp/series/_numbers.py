@@ -15,7 +15,7 @@ from ._reading import Reading
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", ".", "..", "-", ":")  # the commonest
 FLAG = r"(?: ?[*#†]+| ?[(\[][A-Za-z]{1,3}[)\]]| [bcdefnprsuz]{1,3}| ?[eprEPR])"  # as in 1.2 p, for provisional
 MISSING = re.compile(
-    r"(?i:n[./]?[ad]\.?|-?nan|<na>|\(na\)|nat|null|none|missing|x|)|MM?|\[[a-z]\]|#(?:N/A|NV|[A-Z/0]+[!?])"
+    r"(?i:n[./]?[ad]\.?|n/e|-?nan|<na>|\(na\)|nat|null|none|missing|x|)|MM?|\[[a-z]\]|#(?:N/A|NV|[A-Z/0]+[!?])"
     rf"|[-–—.:?*/…]+{FLAG}?"
 )
 MONEY = "[$€£¥₹₩₽]"
