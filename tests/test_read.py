@@ -405,3 +405,10 @@ def test_margins_of_any_size(read):
     assert_clean(read(text(HEADER, f"{ROWS[0]},,,", ROWS[1:])))
     series = read(text("a", map(str, VALUES[:9, 0]), "", "# note", map(str, VALUES[9:, 0])))
     assert (series.values.tolist(), series.tick[-1]) == (VALUES[:, :1].tolist(), 40)
+
+
+def test_findings_have_codes(read):
+    rows = [f"{row},raw" for row in (*ROWS[:9], "2020-01-11,-9999,1,2", *ROWS[11:])]
+    findings = read(text(f"{HEADER},note", rows[::-1])).findings
+    expected = [("left_out", ("note",)), ("layout", ()), ("gaps", ()), ("missing_code", ("flow",))]
+    assert [(finding.code, finding.variables) for finding in findings] == expected

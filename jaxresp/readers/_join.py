@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from ..errors import InputError
+from ..findings import Finding
 from ..series import Reading, Series, spelled
 from ..series.labelled import grid_of
 
@@ -27,13 +28,12 @@ def join(records: dict[str, Series]) -> Series:
             )
         alike = stamps.dtype.kind != "M"
     if alike:
-        runs = Series(parts, missing=())
-        return runs.replace(
-            findings=(*runs.findings, "The files have the same columns, and were read as separate runs.")
-        )
+        runs, finding = Series(parts, missing=()), "The files have the same columns, and were read as separate runs."
+        return runs.replace(findings=(*runs.findings, Finding("joined", finding)))
     counts = Counter(name for part in parts for name in part.names)
     names = tuple(f"{file} {name}" if counts[name] > 1 else name for file in records for name in records[file].names)
-    findings = tuple(f"{file}: {finding}" for file, part in records.items() for finding in part.findings)
+    told = [(file, one) for file, part in records.items() for one in part.findings if isinstance(one, Finding)]
+    findings = tuple(Finding(one.code, f"{file}: {one}", one.variables) for file, one in told)
     timed = any(part.time is not None for part in parts) and not any(part.trajectory.any() for part in parts)
     wide = _on_time(records) if timed else _row_by_row(records)
     return wide.replace(names=names, findings=findings + wide.findings)
@@ -87,11 +87,9 @@ def _on_time(records: dict[str, Series]) -> Series:
     blocks = [np.full((new.sum(), len(part.names)), np.nan) for part in parts]
     for block, at, part in zip(blocks, rows, parts, strict=True):
         block[at] = part.values
-    finding = f"The files were joined on time. All of them cover {spelled(begin)} to {spelled(end)}."
-    whole = Series(np.hstack(blocks), missing=())
-    return whole.replace(
-        tick=_ticks(every[new]), time=every[new], dt=parts[0].dt, unit=parts[0].unit, findings=(finding,)
-    )
+    text = f"The files were joined on time. All of them cover {spelled(begin)} to {spelled(end)}."
+    whole = Series(np.hstack(blocks), missing=()).replace(findings=(Finding("joined", text),))
+    return whole.replace(tick=_ticks(every[new]), time=every[new], dt=parts[0].dt, unit=parts[0].unit)
 
 
 def _row_by_row(records: dict[str, Series]) -> Series:
@@ -102,4 +100,4 @@ def _row_by_row(records: dict[str, Series]) -> Series:
             rows = ", ".join(f"{len(part):,} in {file}" for file, part in records.items())
             raise InputError(f"The files have different columns and different rows ({rows}), and no times to join on.")
     values = np.hstack([part.values for part in records.values()])
-    return first.replace(values=values, findings=("The files were joined row by row.",))
+    return first.replace(values=values, findings=(Finding("joined", "The files were joined row by row."),))

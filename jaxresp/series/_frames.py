@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..arguments import listed, variable_names
 from ..errors import InputError
+from ..findings import Finding
 from ._axis import DECLARED, ROW_NUMBER, STEADY, Axis, time_axes
 from ._clock import grid_of
 from ._keys import first_rows, groups, key_columns, labels, run_columns, widened
@@ -123,7 +124,7 @@ def _record(
         table = table._replace(tick=tick, time=time[order], dt=dt, unit=unit or axis.unit)
         if gaps := int(np.count_nonzero(skips := np.diff(tick)[np.diff(run) == 0] - 1)):
             absent = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows"
-            findings.append(f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}.")
+            findings.append(Finding("gaps", f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}."))
     return table._replace(findings=tuple(findings)), keys
 
 
@@ -135,7 +136,8 @@ def _variables(frame: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, lis
     kept = frame.drop(columns=text)
     for name in set(converted) - set(text):
         kept[name] = converted[name]
-    return kept.astype(np.float64), [f"Column {name!r} holds text, and was left out." for name in text]
+    found: list[str] = [Finding("left_out", f"Column {name!r} holds text, and was left out.", [name]) for name in text]
+    return kept.astype(np.float64), found
 
 
 def _ticks_of_index(index: pd.Index, run: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..findings import Finding
 
 NINES = (999, 999.9, 999.99, 999.999, 9999.9, 9999.99, 99999.9, 9.99e8, 9.99e33, *(10**n - 1 for n in range(4, 11)))
 FILLS = (32767, 32768, 2**31 - 1, 2**31, 1e20, 1e30, 1e31, 3e33, 1e34, 1e35, 1e36, 9.96921e36, 3.4028235e38)
@@ -39,12 +40,12 @@ def _given_codes(missing: Any) -> list[float]:
         raise InputError(f"missing must be a list of numbers, such as [-999], not {missing!r}.") from None
 
 
-def _finding(code: float, counts: dict[int, int], names: tuple[str, ...]) -> str:
+def _finding(code: float, counts: dict[int, int], names: tuple[str, ...]) -> Finding:
     where = ", ".join(repr(names[column]) for column in counts) if len(counts) < 6 else f"{len(counts)} columns"
     total = sum(counts.values())
-    return f"{total:,} {'value' if total == 1 else 'values'} of {code:g} in {where} " + (
-        "was read as missing." if total == 1 else "were read as missing."
-    )
+    noun, verb = ("value", "was") if total == 1 else ("values", "were")
+    text = f"{total:,} {noun} of {code:g} in {where} {verb} read as missing."
+    return Finding("missing_code", text, (names[column] for column in counts))
 
 
 def _everywhere(values: np.ndarray, codes: Iterable[float]) -> Iterator[tuple[int, float]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
+from ..findings import Finding
 from ._missing import mask_missing_codes
 from ._table import Table, from_arrays, join_runs
 
@@ -81,7 +82,8 @@ class Series:
         rows, size = table.values.shape
         if rows == 0 or size == 0:
             raise InputError(f"The record is empty: it has {rows} rows and {size} columns of numbers.")
-        self._set(**table._asdict(), regressors=np.empty((rows, 0)))
+        findings = tuple(text if isinstance(text, Finding) else Finding("layout", text) for text in table.findings)
+        self._set(**table._replace(findings=findings)._asdict(), regressors=np.empty((rows, 0)))
 
     def _check_values(self, missing: Iterable[float] | None) -> None:
         values, findings = mask_missing_codes(self.values, self.names, missing)
