@@ -43,9 +43,8 @@ def sheet_of(text: str, reading: Reading) -> Sheet:
     is_row = lambda row: row.solid or (not any(row.cells) and (len(row.cells) > 1 or width == 1))
     line_of = lambda label: header.start + 1 + list(filter(is_row, split(text.split("\n"), separator)))[label].line
     findings = (f"The table ends above {footer.text.strip()[:60]!r}. The rest was left out.",) if footer else ()
-    return Sheet(
-        _named(frame, header.names, shape, separator, line_of), bool(header.names), line_of, decimal, notes, findings
-    )
+    frame = _named(frame, header.names, shape, separator, line_of)
+    return Sheet(frame, bool(header.names), line_of, decimal, notes, findings)
 
 
 def _head(text: str) -> list[str]:
@@ -143,11 +142,8 @@ def _named(
     if any(map(filled, frame.columns[len(names) :])):
         row = frame.iloc[:, len(names) :].notna().any(axis=1).idxmax()
         raise _ragged(line_of(row), frame.loc[row].last_valid_index() + 1, len(names))
-    kept = [
-        at
-        for at, name in enumerate(names[: frame.shape[1]])
-        if (name and not has_role(name, "attribute")) or filled(at)
-    ]
+    is_meant = lambda name: name and not has_role(name, "attribute")  # an empty column of flags is no variable
+    kept = [at for at, name in enumerate(names[: frame.shape[1]]) if is_meant(name) or filled(at)]
     return frame.iloc[:, kept].set_axis([" ".join(names[at].split()) for at in kept], axis=1)
 
 

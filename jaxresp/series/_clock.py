@@ -52,11 +52,10 @@ def is_regular(time: np.ndarray, filled: float = 0.25) -> bool:
     """Whether the different times lie on a grid, and fill this share of it."""
     levels = np.unique(time[time == time])
     try:
-        return (
-            len(levels) > filled * grid_of(levels, np.zeros(len(levels), int), "", IN_MEMORY)[0].max(initial=0) + filled
-        )
+        ticks = grid_of(levels, np.zeros(len(levels), int), "", IN_MEMORY)[0]
     except InputError:
         return False
+    return len(levels) > filled * (ticks.max(initial=0) + 1)
 
 
 def spelled(time: np.generic) -> str:

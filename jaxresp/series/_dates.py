@@ -2,7 +2,6 @@
 
 import functools
 import re
-from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -46,11 +45,8 @@ def month_number(word: str) -> int | None:
 
 def is_date(cell: str) -> bool:
     stamp = STAMP.match(cell)
-    return bool(
-        stamp
-        and _formats(re.sub(r"\d", "0", stamp.expand(r"\g<day>\g<year>")))[0]
-        and REST.fullmatch(stamp["rest"] or "")
-    )
+    shape = re.sub(r"\d", "0", stamp.expand(r"\g<day>\g<year>")) if stamp else ""
+    return bool(stamp and _formats(shape)[0] and REST.fullmatch(stamp["rest"] or ""))
 
 
 def is_clock(cell: str) -> bool:
@@ -133,11 +129,8 @@ def _formats(shape: str) -> tuple[list[str], int | None, int]:
     key = "".join(SYMBOLS.get(token, "b" if month_number(token) else "?") for token in tokens)
     orders = DIRECTIVES.get(key, "").split() if SEPARATED.fullmatch(shape) else []
     formats = [re.sub("0+", "%{}", shape).format(*order) for order in orders] if shape != "0" * 8 else ["%Y%m%d"]
-    return (
-        formats,
-        next(filter(None, map(month_number, tokens)), None),
-        max(map(PERIODS.get, tokens, repeat(1)), default=1),
-    )
+    period = max((PERIODS.get(token, 1) for token in tokens), default=1)
+    return formats, next(filter(None, map(month_number, tokens)), None), period
 
 
 def _shapes(cells: pd.Index) -> dict[str, np.ndarray]:
@@ -145,9 +138,8 @@ def _shapes(cells: pd.Index) -> dict[str, np.ndarray]:
     array = pyarrow.table({"cells": cells})[0].combine_chunks()
     *layout, letters = array.buffers()
     zeroed = [*layout, pyarrow.py_buffer(letters.to_pybytes().translate(ZEROS))]
-    codes, shapes = pd.factorize(
-        pyarrow.Array.from_buffers(array.type, len(array), zeroed, offset=array.offset).to_pandas()
-    )
+    array = pyarrow.Array.from_buffers(array.type, len(array), zeroed, offset=array.offset)
+    codes, shapes = pd.factorize(array.to_pandas())
     return dict(zip(shapes, np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()), strict=False))
 
 
@@ -183,12 +175,9 @@ def _half_day_and_zone(rest: str) -> tuple[float, float]:
     if not (found := REST.fullmatch(rest)):
         return np.nan, np.nan
     half, zone, sign, hours, minutes = found.groups("")
-    offset = (
-        int(f"{sign}1") * (3600 * int(hours) + 60 * int(minutes or 0))
-        if sign
-        else 3600 * bool(SUMMER_ZONE.fullmatch(zone))
-    )
-    return {"a": 0, "p": 12}.get(half.lower(), np.nan), offset
+    offset = 3600 * float(sign + hours) + 60 * float(sign + (minutes or "0")) if sign else None
+    summer = 3600 * bool(SUMMER_ZONE.fullmatch(zone))
+    return {"a": 0, "p": 12}.get(half.lower(), np.nan), summer if offset is None else offset
 
 
 def _from_digits(time: np.ndarray) -> np.ndarray | None:

@@ -91,41 +91,44 @@ def _record(
     """The record under one reading of the time, and the columns that tell its series apart."""
     rest = frame.drop(columns=[name for name in axis.columns if name not in given]) if axis else frame
     run = groups(frame, runs := run_columns(rest, given, axis and axis.time))
+    # Without a time, a column such as "variable" still shows a long table, whose rows are then counted.
     stacked = [name for name in rest if has_role(name, "variable") and rest[name].dtype.kind == "O"]
     time = axis.time if axis else np.asarray(rest.groupby(groups(rest, runs + stacked)).cumcount()) if stacked else run
     keys = key_columns(rest.drop(columns=runs), run, time) if axis or stacked else []
     wanted = [name for name in rest if name not in (*runs, *keys, *levels)]
     chosen = [name for name in wanted if name in (reading.columns or ())]
-    variables, left_out = _variables(rest[chosen or wanted], reading)
-    findings = list(left_out)
-    order = np.argsort(series := groups(frame, runs + keys), kind="stable")
-    if axis is not None:
-        order, time = in_order(axis.time, series, findings)
-        if len(axis.columns) > 1 or not (names_time(axis.columns[0]) or time.dtype.kind == "M"):
-            findings.append(f"The time was read from {listed(axis.columns)}, and not as a variable.")
-    long = keys or (
-        axis and not chosen and variables.shape[1] > 1 and any(has_role(name, "value") for name in variables)
-    )
-    if long and (wide := widened(variables, frame[keys], run, time, reading._replace(columns=chosen))):
-        variables, order, told = wide
-        findings = [*told, *(finding for finding in findings if finding not in left_out)]
-    else:
+    variables, findings = _variables(rest[chosen or wanted], reading)
+
+    series, ordering = groups(frame, runs + keys), []
+    order, time = in_order(time, series, ordering) if axis else (np.argsort(series, kind="stable"), time)
+    one_series = axis and not chosen and variables.shape[1] > 1 and any(has_role(name, "value") for name in variables)
+    reading = reading._replace(columns=chosen)
+    if (keys or one_series) and (wide := widened(variables, frame[keys], run, time, reading)):
+        variables, order, findings = wide
+    else:  # the keys, if there are any, separate runs
         runs, run, variables = runs + keys, series, variables.iloc[order] if (np.diff(order) < 0).any() else variables
-    findings += [f"The runs were told apart by {listed(runs)}."] * bool(run.any() and runs != given)
-    people = [labels(frame[name]) for name in runs if has_role(name, "subject")]
-    subjects = tuple(people[0][1][code] for code in people[0][0][first_rows(run)]) if people else None
-    values, run = np.empty(variables.shape), run[order]
+    findings += ordering + [f"The runs were told apart by {listed(runs)}."] * bool(run.any() and runs != given)
+
+    values, ticks = np.empty(variables.shape), _ticks_of_index(frame.index[order], run[order])
     for start in range(0, len(values), block := 1 + 2**20 // (1 + values.shape[1])):  # pandas keeps columns apart
         values[start : start + block] = variables.iloc[start : start + block]
-    table = Table(values, tuple(variables), run, _ticks_of_index(frame.index[order], run), subjects=subjects)
-    if axis is not None:
-        placed = reading._replace(place=lambda row: reading.place(int(order[row])))
-        tick, dt, unit = grid_of(time[order], run, axis.columns[0], placed)
-        table = table._replace(tick=tick, time=time[order], dt=dt, unit=unit or axis.unit)
-        if gaps := int(np.count_nonzero(skips := np.diff(tick)[np.diff(run) == 0] - 1)):
-            absent = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows"
-            findings.append(Finding("gaps", f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}."))
-    return table._replace(findings=tuple(findings)), keys
+    table = Table(values, tuple(variables), run[order], ticks, findings=tuple(findings))
+    if subject := next((name for name in runs if has_role(name, "subject")), None):
+        codes, people = labels(frame[subject])
+        table = table._replace(subjects=tuple(people[code] for code in codes[first_rows(run)]))
+    placed = reading._replace(place=lambda row: reading.place(int(order[row])))
+    return _timed(table, axis._replace(time=time[order]), placed) if axis else table, keys
+
+
+def _timed(table: Table, axis: Axis, reading: Reading) -> Table:
+    tick, dt, unit = grid_of(axis.time, table.trajectory, axis.columns[0], reading)
+    findings = list(table.findings)
+    if len(axis.columns) > 1 or not (names_time(axis.columns[0]) or axis.time.dtype.kind == "M"):
+        findings.append(f"The time was read from {listed(axis.columns)}, and not as a variable.")
+    if gaps := int(np.count_nonzero(skips := np.diff(tick)[np.diff(table.trajectory) == 0] - 1)):
+        absent = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows"
+        findings.append(Finding("gaps", f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}."))
+    return table._replace(tick=tick, time=axis.time, dt=dt, unit=unit or axis.unit, findings=tuple(findings))
 
 
 def _variables(frame: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, list[str]]:
