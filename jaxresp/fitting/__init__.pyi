@@ -5,6 +5,8 @@ from ._dictionary import Dictionary as Dictionary
 from ._dictionary import Elementary as Elementary
 from ._dictionary import Term as Term
 from ._dictionary import UserTerm as UserTerm
+from ._gauss_newton import levenberg_marquardt as levenberg_marquardt
+from ._gauss_newton import whitened as whitened
 from ._lagged import Lagged as Lagged
 from ._lags import choose_lags as choose_lags
 from ._lasso import lasso as lasso
@@ -29,4 +31,8 @@ from ._resampling import multipliers as multipliers
 from ._selection import FALSE_ALARM as FALSE_ALARM
 from ._selection import Selection as Selection
 from ._selection import select_terms as select_terms
+from ._shooting import Pieces as Pieces
+from ._shooting import Shooting as Shooting
+from ._shooting import Shot as Shot
+from ._shooting import correlation_time as correlation_time
 from ._training import train as train

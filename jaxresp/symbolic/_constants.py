@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fitting import ridge
 from ._evaluator import Evaluator, Program
 
 STEPS = 10
@@ -68,18 +69,16 @@ def _step(
     if len(inner := np.flatnonzero(term_column.any(axis=1))):
         # A constant's column is its term's derivative, so its coefficient is the term's weight times the change.
         gain = (np.take_along_axis(weights, term_column, axis=1) * norms / norms[:, :1])[inner] + 1e-100
-        ridge = (damping * error)[inner, None] / (gain * (np.abs(constants[inner]) + 0.3)) ** 2
-        expected[inner], coefficients = _regress(gram[inner], np.where(linear[inner], 0, ridge.clip(max=1e30)))
+        penalties = (damping * error)[inner, None] / (gain * (np.abs(constants[inner]) + 0.3)) ** 2
+        expected[inner], coefficients = _regress(gram[inner], np.where(linear[inner], 0, penalties.clip(max=1e30)))
         change[inner] = np.where(term_column[inner] > 0, coefficients / gain, 0)
     square = np.where(defined, norms[:, 0] ** 2, np.inf)
     return error * square, weights, change, expected * square
 
 
-def _regress(gram: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _regress(gram: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first column on the others: the share of it that is left, and the coefficients."""
-    system = gram[:, 1:, 1:].copy()
-    np.einsum("mcc->mc", system)[:] += ridge[:, 1:] + 1e-11
     solution = np.full(gram.shape[:2], -1.0)
-    solution[:, 1:] = np.linalg.solve(system, gram[:, 1:, :1])[..., 0]
+    solution[:, 1:] = ridge(gram[:, 1:, 1:], gram[:, 1:, :1], penalties[:, 1:] + 1e-11)[..., 0]
     left = ((gram @ solution[..., None])[..., 0] * solution).sum(axis=1)
     return np.abs(left) + 1e-15 * (solution**2).sum(axis=1), solution

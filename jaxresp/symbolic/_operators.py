@@ -44,10 +44,11 @@ class Operator:
 
     def __call__(self, *values: Any) -> Any:
         """JAX arrays give a JAX array. Anything else is computed in float64."""
-        on_device = any(isinstance(value, jax.Array) for value in values)
         if self.built_in:
-            return getattr(jnp if on_device else np, self.name)(*values)
-        if on_device:
+            return getattr(np if isinstance(values[0], int | float) else values[0].__array_namespace__(), self.name)(
+                *values
+            )
+        if any(isinstance(value, jax.Array) for value in values):
             return self.function(*values)
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
             return np.asarray(self.function(*(jnp.asarray(value, float) for value in values)))

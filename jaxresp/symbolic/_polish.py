@@ -1,10 +1,13 @@
 """The last word on a few expressions: float64 constants from all the rows, and the description length."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from ..fitting import levenberg_marquardt, whitened
 from ._edits import allowed, simplifications
 from ._operators import Grammar
 from ._problem import Problem, loosened
@@ -26,34 +29,49 @@ class Polished(NamedTuple):
     se: np.ndarray  # [constant]
 
 
+@dataclasses.dataclass
+class _Point:
+    """A tree with some constants, as `levenberg_marquardt` sees it. A step that fails never needs its derivatives."""
+
+    tree: Node
+    problem: Problem
+    constants: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.residuals = self.problem.residuals(self.tree, self.constants)
+        self.cost = self.floor = float(self.residuals @ self.residuals)
+
+    @functools.cached_property
+    def slopes(self) -> np.ndarray:
+        slopes = self.problem.seen(linearize(self.tree, self.problem.inputs, self.constants)[1])
+        return np.nan_to_num(slopes, posinf=0, neginf=0).clip(-1e140, 1e140)
+
+    @property
+    def gram(self) -> np.ndarray:
+        return self.slopes @ self.slopes.T
+
+    @property
+    def pull(self) -> np.ndarray:
+        return self.slopes @ self.residuals
+
+    def moved(self, step: np.ndarray, *_: float) -> "_Point":
+        return _Point(self.tree, self.problem, self.constants + step)
+
+
 def polish(tree: Node, problem: Problem, steps: int = 12) -> Polished | None:
     """Levenberg-Marquardt on every constant. None if the tree is undefined on some row."""
     tree = loosened(tree)
-    constants, residuals, damping = np.array(tree.constants), problem.residuals(tree), 1e-14
-    if not np.isfinite(residuals @ residuals):
+    point = _Point(tree, problem, np.array(tree.constants))
+    if not np.isfinite(point.cost):
         return None
-    for step in range(steps + 1):
-        slopes = np.nan_to_num(problem.seen(linearize(tree, problem.inputs, constants)[1]), posinf=0, neginf=0)
-        norms = np.linalg.norm(slopes.clip(-1e150, 1e150), axis=1) + 1e-150
-        slopes /= norms[:, None]
-        spectrum, axes = np.linalg.eigh(slopes @ slopes.T)
-        spectrum, pull, square = spectrum.clip(0) + 1e-14, axes.T @ (slopes @ residuals), residuals @ residuals
-        if step == steps or pull**2 @ (1 / spectrum) <= 1e-3 * square / problem.rows:
-            break
-        while damping < 1e3:
-            trial = constants + axes @ (pull / (spectrum + damping)) / norms
-            if (after := problem.residuals(tree, trial)) @ after < square:
-                constants, residuals, damping = trial, after, damping / 100
-                break
-            damping = max(100 * damping, 1e-10)
-        else:
-            break
-    leverage = (((axes / np.sqrt(spectrum)).T @ slopes) ** 2).sum(axis=0)
-    error = float(np.sqrt(np.mean(residuals**2)))
-    se = error * np.sqrt(axes**2 @ (1 / spectrum)) / norms
-    length = _noise_length(residuals / (1 - leverage).clip(1e-4), problem) + problem.price(tree)
-    fitted = loosened(with_constants(tree, iter(constants.tolist())))
-    return Polished(fitted, error, length, residuals, se) if np.isfinite(length + leverage.sum()) else None
+    point, _ = levenberg_marquardt(point, _Point.moved, steps=2 * steps, tolerance=1e-3 / problem.rows)
+    spectrum, axes = whitened(point.gram)
+    leverage = (((axes / np.sqrt(spectrum)).T @ point.slopes) ** 2).sum(axis=0)
+    error = float(np.sqrt(np.mean(point.residuals**2)))
+    se = error * np.sqrt(axes**2 @ (1 / spectrum))
+    length = _noise_length(point.residuals / (1 - leverage).clip(1e-4), problem) + problem.price(tree)
+    fitted = loosened(with_constants(tree, iter(point.constants.tolist())))
+    return Polished(fitted, error, length, point.residuals, se) if np.isfinite(length + leverage.sum()) else None
 
 
 def _noise_length(left_out: np.ndarray, problem: Problem) -> float:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..dynamics import numpy_generator
 from ..errors import InputError
+from ..findings import Finding
 from ._expression import Expression
 from ._front import Effort, Front
 from ._operators import Operator
@@ -112,9 +113,10 @@ def _distinct(inputs: np.ndarray, names: tuple[str, ...]) -> tuple[list[int], li
     findings = []
     for at, column in enumerate(inputs):
         if column.min() == column.max():
-            findings.append(f"Column {names[at]!r} is constant, and was left out.")
+            findings.append(Finding("constant", f"Column {names[at]!r} is constant, and was left out.", [names[at]]))
         elif (original := first.setdefault(column.tobytes(), at)) != at:
-            findings.append(f"Column {names[at]!r} is a copy of {names[original]!r}, and was left out.")
+            text = f"Column {names[at]!r} is a copy of {names[original]!r}, and was left out."
+            findings.append(Finding("copy", text, [names[at]]))
     return list(first.values()), findings
 
 
@@ -133,6 +135,7 @@ def _checked(columns: np.ndarray, names: tuple[str, ...], y: Any, weights: Any) 
     kept = ~np.isnan(columns).any(axis=0) & ~np.isnan(target) & (weights > 0)
     if kept.sum() < LEAST_ROWS:
         raise InputError(f"Too few rows: {kept.sum()} of {rows} are complete, and a search needs {LEAST_ROWS}.")
-    findings = [] if kept.all() else [f"{rows - kept.sum():,} of {rows:,} rows lack a value, and were left out."]
+    text = f"{rows - kept.sum():,} of {rows:,} rows lack a value, and were left out."
+    findings: list[str] = [] if kept.all() else [Finding("missing", text)]
     weights = weights[kept] / weights[kept].max()
     return Problem(np.ascontiguousarray(columns[:, kept]), target[kept], np.sqrt(weights / weights.mean())), findings

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ._tree import CALL, SUM, VARIABLE, Node, Path, is_free
@@ -70,8 +68,8 @@ def _forward(node: Node, inputs: Sequence[Any], constants: Iterator[Any]) -> tup
 
 
 def _raised(base: Any, exponent: Any) -> Any:
-    if isinstance(exponent, jax.Array) or exponent % 1 != 0:
-        return (jnp if isinstance(base, jax.Array) or isinstance(exponent, jax.Array) else np).power(base, exponent)
+    if not isinstance(exponent, int | float) or exponent % 1 != 0:
+        return (np.float64(base) if isinstance(base, float) else base) ** exponent
     if 1 <= abs(exponent) <= 6:  # products are quicker than `power`, and polynomials stay polynomials under JAX
         whole = _product([base] * int(abs(exponent)))
         return whole if exponent > 0 else np.float64(1) / whole if isinstance(whole, float) else 1 / whole
