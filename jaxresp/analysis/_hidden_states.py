@@ -1,0 +1,162 @@
+"""Whether a record needs hidden states: a quick look at a rival's forecasts, then a contest on held-out rows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..errors import InputError, NumericalError
+from ..fitting import least_squares
+from ..series import Scaling, Series, window_rows
+from ..surrogates import AbstractSurrogate, StateSpace
+
+# Without inputs, more variables than this are likely to show the whole state.
+LEAST_ROWS, MOST_VARIABLES, MOST_AUTONOMOUS = 400, 8, 2
+# A forecast has so many rows of the past to go on, and is up to so many rows long.
+PAST, LONGEST = 50, 512
+# As shares of an output's variance: a smooth record's error one row ahead, a forecast's error that is still of use,
+# and one that leaves nothing to gain.
+SMOOTH, USEFUL, NEGLIGIBLE = 3e-3, 0.3, 1e-6
+# The share of the rival's square error that a simple correction must remove, and that hidden states may leave.
+CORRECTABLE, CLEARLY = 0.15, 0.6
+FEATURES, BLOWN_UP = 48, 30.0
+
+
+def hidden_states(
+    series: Series, inputs: Iterable[str], rival: AbstractSurrogate, key: Any = None
+) -> StateSpace | None:
+    """A `StateSpace`, if it forecasts held-out rows clearly better than `rival` many steps ahead, and otherwise None.
+
+    Nothing is compiled unless a check in NumPy finds that the rival's forecasts leave something to learn.
+    """
+    inputs = tuple(inputs)
+    if (
+        len(series.names) > (MOST_VARIABLES if inputs else MOST_AUTONOMOUS)
+        or len(window_rows(series, 2 * PAST)) < LEAST_ROWS
+    ):
+        return None
+    record = _Forecasts(series, inputs, rival)
+    with np.errstate(all="ignore"):
+        horizon = record.driven_horizon() if inputs else record.autonomous_horizon()
+    if horizon is None:
+        return None
+    # The inputs of a machine may be periodic, or drift, and that is no baseline: the states must explain all of it.
+    plain, cut = series.replace(regressors=series.regressors[:, :0]), len(series) - len(series) // 4
+    starts = record.starts(horizon, 64, cut)
+    try:
+        trial = StateSpace.of(plain.take(np.arange(cut)), inputs, None, 0, key, brief=True)
+        with np.errstate(all="ignore"):
+            ours, theirs = record.errors_of(trial, starts, horizon), record.rival_errors(starts, horizon)
+        ours, theirs = (np.mean(errors**2, axis=(1, 2)) for errors in (ours, theirs))
+        if len(starts) and np.mean(np.log(ours / theirs)) < np.log(CLEARLY) and ours.mean() < theirs.mean():
+            return StateSpace.fit(plain, inputs=inputs, key=key)
+    except (InputError, NumericalError):  # the record is too broken for it, or every candidate blew up
+        pass
+    return None
+
+
+class _Forecasts:
+    """A record in standard units, and errors of forecasts from its rows, `[start, row, output]`."""
+
+    def __init__(self, series: Series, inputs: tuple[str, ...], rival: AbstractSurrogate) -> None:
+        self.series, self.rival, self.scaling = series, rival, Scaling.of(series.values)
+        self.driven, self.past = np.array([name not in inputs for name in series.names]), max(PAST, rival.lags)
+        self.values = self.adjusted = self.scaling.apply(series.values)
+        if series.regressors.shape[1]:
+            known, whole = Scaling.of(series.regressors).apply(series.regressors), window_rows(series, 0)
+            self.adjusted = self.values - known @ least_squares(known[whole], self.values[whole], 1e-6).coefficients
+
+    def starts(self, horizon: int, most: int, first: int = 0) -> np.ndarray:
+        """Rows from `first` on, spread out, with a past before them and `horizon` rows from them on."""
+        rows = window_rows(self.series, self.past + horizon - 1) - horizon + 1
+        rows = rows[rows >= first]
+        return rows[np.unique(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))]
+
+    def rival_errors(self, starts: np.ndarray, horizon: int) -> np.ndarray:
+        rival, driven, size = self.rival, self.driven, len(self.driven)
+        theirs = lambda rows: rival.scaling.apply(self.scaling.undo(self.adjusted[rows]))
+        past = theirs(starts[:, None] - np.arange(1, rival.lags + 1)).reshape(len(starts), rival.lags * size)
+        truth, errors = theirs(starts[:, None] + np.arange(horizon)), []
+        for row in truth.swapaxes(0, 1):
+            errors.append(_bounded(row - rival.predict(past)) * driven)
+            past = np.hstack([row - errors[-1], past[:, :-size]])
+        return (np.stack(errors, axis=1) * rival.scaling.scale / self.scaling.scale)[..., driven]
+
+    def errors_of(self, model: StateSpace, starts: np.ndarray, horizon: int) -> np.ndarray:
+        rows = model.scaling.apply(self.series.values[starts[:, None] + np.arange(-PAST, horizon)])
+        found = model.forecast(rows[:, PAST - 1 :: -1], rows[:, PAST:, ~self.driven], guesses=8)
+        return _bounded(rows[:, PAST:, self.driven] - found) * (model.scaling.scale / self.scaling.scale)[self.driven]
+
+    def driven_horizon(self) -> int | None:
+        """The horizon for a contest, if the rival's runs under the inputs have errors that are not mere noise.
+
+        Either the record is so smooth that those errors are far above its noise, or a random-feature regression on
+        the inputs and the simulated outputs predicts them.
+        """
+        horizon = self._longest()
+        short = min(horizon, 96)
+        starts = self.starts(short, int(np.clip(len(self.series) // short, 4, 32)))
+        if len(starts) < 4 or (errors := self.rival_errors(starts, short)).var() < NEGLIGIBLE:
+            return None
+        rows = starts[:, None] + np.arange(-16, short)
+        one_step, simulated = self._one_step_variances(), self.adjusted[rows]
+        many_steps = np.mean(errors**2, axis=(0, 1))
+        if ((one_step < SMOOTH) & (many_steps > 30 * one_step) & (many_steps < USEFUL)).any():
+            return horizon
+        simulated[:, 16:, self.driven] -= errors
+        lagged = np.concatenate([simulated[:, 16 - lag : 16 + short - lag] for lag in (0, 1, 2, 4, 8, 16)], axis=-1)
+        generator, width = np.random.default_rng(0), lagged.shape[-1]
+        weights = generator.standard_normal((width, FEATURES)) * (generator.random((width, FEATURES)) < 2 / width)
+        design = np.concatenate([lagged, np.tanh(lagged @ weights + generator.standard_normal(FEATURES))], axis=-1)
+        left, flat = 0.0, lambda values: values.reshape(-1, values.shape[-1])
+        for held in np.arange(len(starts)) % 4 == np.arange(4)[:, None]:
+            found = least_squares(flat(design[~held]), flat(errors[~held]), 1e-3 * short * len(starts)).coefficients
+            left += np.sum((flat(errors[held]) - flat(design[held]) @ found) ** 2, axis=0) / (short * len(starts))
+        return horizon if ((left < (1 - CORRECTABLE) * many_steps) & (left < 2 * USEFUL)).any() else None
+
+    def autonomous_horizon(self) -> int | None:
+        """The horizon at which analogues in a delay embedding forecast well, and better than the rival, if any."""
+        if self._one_step_variances().max() > USEFUL / 3:
+            return None
+        rows, ahead = self.starts(PAST, 20_000), np.arange(1, PAST)
+        some = rows[:: 1 + len(rows) // 500]
+        changes = np.mean((self.adjusted[some[:, None] + ahead] - self.adjusted[some, None]) ** 2, axis=(0, 2))
+        coherence = 1 + int(np.argmax(np.append(changes > 1, True)))
+        horizon = min(4 * coherence, self._longest())
+        rows = self.starts(horizon, 20_000)
+        starts = rows[:: 1 + len(rows) // 64]
+        if len(starts) < 16:
+            return None
+        delays = np.unique(np.linspace(1, min(max(coherence, 4), PAST), 4).round().astype(int))
+        embedded = lambda rows: self.adjusted[rows[:, None] - delays].reshape(len(rows), -1)
+        near = rows[KDTree(embedded(rows), balanced_tree=False).query(embedded(starts), 48)[1]]
+        errors = []
+        for start, own in zip(starts, near, strict=True):  # a local linear forecast, from other times alone
+            own = own[np.abs(own - start) > horizon]
+            design = np.column_stack([np.ones(len(own)), embedded(own) - embedded(start[None])])
+            futures = self.adjusted[own[:, None] + np.arange(horizon)].reshape(len(own), horizon * len(self.driven))
+            level = least_squares(design, futures, 1e-5).coefficients[0]
+            errors.append(np.mean((self.adjusted[start : start + horizon].ravel() - level) ** 2))
+        if np.median(errors) > USEFUL / 3:
+            return None
+        theirs = np.median(np.mean(self.rival_errors(starts, horizon) ** 2, axis=(1, 2)))
+        return horizon if theirs > NEGLIGIBLE and np.median(errors) < CLEARLY * theirs else None
+
+    def _longest(self) -> int:
+        """A horizon that leaves several starts in the last quarter of the record, and within its runs."""
+        horizon = min(LONGEST, len(self.series) // 10)
+        while horizon > 8 and len(window_rows(self.series, self.past + horizon)) < len(self.series) / 4:
+            horizon //= 2
+        return horizon
+
+    def _one_step_variances(self) -> np.ndarray:
+        """`[output]`: what a linear regression on the last eight rows leaves."""
+        rows = self.starts(1, 2000)
+        past = self.adjusted[rows[:, None] - np.arange(1, 9)].reshape(len(rows), -1)
+        design = np.column_stack([np.ones(len(rows)), past])
+        return least_squares(design, self.adjusted[rows][:, self.driven]).residuals.var(axis=0)
+
+
+def _bounded(errors: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(errors, nan=BLOWN_UP).clip(-BLOWN_UP, BLOWN_UP)
