@@ -12,11 +12,13 @@ import numpy as np
 
 from .. import arguments
 from ..discovery import discover
+from ..findings import Finding
 from ..outputs import write_outputs
 from ..preparation import prepare
 from ..report import spreadsheet
 from ..results import Graph
 from ..series import Series, as_series, screen
+from ..surrogates._kind import conserves
 from ..surrogates._symbolic import Symbolic
 from ..surrogates._symbolic_search import choose_kind
 from ..symbolic import Front
@@ -28,6 +30,10 @@ if TYPE_CHECKING:
 MOST_PANELS = 24
 LIMITS = ("generations", "operators", "extra_operators", "max_size")
 KINDS = {"map": "a map", "sde": "a stochastic differential equation", "flow": "a differential equation without noise"}
+CONSERVED = (
+    "A weighted sum of the variables stays constant. The shortest equations were taken, but the record cannot show "
+    "what happens when that sum is changed."
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -129,12 +135,14 @@ def equations(
     deadline = math.inf if seconds is None else time.perf_counter() + arguments.positive("seconds", seconds)
     inputs, series = [inputs] if isinstance(inputs, str) else list(inputs), as_series(series)
     _check(settings)
-    plain = series if series.field is None else prepare(series)
-    plain = plain if plain.prepared else screen(plain)
+    whole = series if series.field is None else prepare(series)
+    plain = whole if whole.prepared else screen(whole)
     if kind == "auto" and lags in ("auto", 1) and choose_kind(plain, inputs, deadline) == "flow":
         kind = "flow"
     if kind != "flow" or adjust != "auto":
         plain = prepare(series, inputs=inputs, adjust=adjust)
+    elif graph is None and conserves(whole):
+        plain = whole.replace(findings=(*whole.findings, Finding("conserved", CONSERVED, whole.names)))
     if graph is None and kind != "flow" and len(plain.names) > 1:
         graph = discover(plain, lags=lags, fdr=fdr, inputs=inputs, groups=settings.get("groups"), key=key)
     left = None if seconds is None else max(deadline - time.perf_counter(), 1e-3)
@@ -150,16 +158,20 @@ def derive(series: Series, graph: Graph, *, inputs: Iterable[str] = (), **settin
 
 def _derivation(series: Series, graph: Graph | None, **settings: Any) -> Derivation:
     model, fronts = Symbolic.search(series, graph, **settings)
-    findings = [*series.findings, *(graph.findings if graph else ()), f"The record was taken for {KINDS[model.kind]}."]
+    findings = [*series.findings, *(graph.findings if graph else ())]
+    findings.append(Finding("kind", f"The record was taken for {KINDS[model.kind]}."))
     if graph is None and len(series.names) > 1:
-        findings.append("In a flow each variable's own past predicts it, so the links were read from the equations.")
+        text = "In a flow each variable's own past predicts it, so the links were read from the equations."
+        findings.append(Finding("links_from_equations", text))
     if series.regressors.shape[1]:
-        findings.append("The equations are those of the record without its trends and cycles.")
+        findings.append(Finding("adjusted", "The equations are those of the record without its trends and cycles."))
     if unfinished := [name for name, front in fronts.items() if front.stopped not in ("exact", "noise")]:
-        findings.append(
+        text = (
             f"The search for the equations of {arguments.listed(unfinished)} was cut short. They may be "
             "approximations, which a longer search would improve."
         )
+        findings.append(Finding("search_cut_short", text, unfinished))
+    findings += model.doubts()
     return Derivation(graph or model.graph, model, fronts, tuple(dict.fromkeys(findings)))
 
 

@@ -1,5 +1,6 @@
 """Whether a record comes from a map, from an SDE, or from a smooth flow that was measured with noise."""
 
+import contextlib
 import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -9,11 +10,13 @@ import numpy as np
 from .. import arguments
 from ..errors import InputError
 from ..fitting import Dictionary, choose_lags, ridge
-from ..series import Series, as_series, usable, window_rows, windows
+from ..series import Series, as_series, screen, usable, window_rows, windows
 from ._design import Design
+from ._path_forms import MOST_VARIABLES, likelier_as_flow, suits_shooting
 from ._problem import Field, Problem
-from ._readout import ROUNDING, field_of
+from ._readout import field_of
 from ._scatter import Scatter
+from ._sensor_noise import noise_free
 from ._sparse import cautious, polynomials, search
 from ._stencils import flow_problem, map_problem, roughness, sde_problem
 from ._surrogate import Record
@@ -21,6 +24,8 @@ from ._surrogate import Record
 KINDS = ("auto", "map", "sde", "flow")
 NO_TERMS = Dictionary(())
 PILOT_ROWS = 10_000
+# Fewer rows than this support so few terms that a flow's map may leave smooth residuals as well as noise.
+SHORT = 600
 # The rate, per row, of the fastest linear mode: past the first an SDE cannot be resolved, and below the second a
 # record that is as simple either way is called an SDE.
 COARSEST, FINE = 0.6, 0.17
@@ -32,9 +37,14 @@ class _Pilot(NamedTuple):
     """A sparse polynomial fit, to compare the kinds by."""
 
     problem: Problem
+    dictionary: Dictionary
+    weights: np.ndarray  # [variable, term]
     field: Field
     residuals: np.ndarray  # [equation, driven variable]
-    terms: int
+
+    @property
+    def terms(self) -> int:
+        return int(np.count_nonzero(self.weights))
 
     @classmethod
     def fit(cls, problem: Problem, extra: Dictionary) -> "_Pilot":
@@ -45,7 +55,7 @@ class _Pilot(NamedTuple):
             kept = np.array([term in ((), (at,)) for term in dictionary.terms])
             weights[at] = search(cautious(normal, problem), dictionary.degrees, kept).coefficients
         residuals = design.residuals(weights)[:, problem.record.driven]
-        return cls(problem, field_of(features, weights), residuals, int(np.count_nonzero(weights)))
+        return cls(problem, dictionary, weights, field_of(features, weights), residuals)
 
     def with_noise(self) -> int:
         """The terms of the field and of its noise."""
@@ -53,10 +63,18 @@ class _Pilot(NamedTuple):
 
 
 def choose_problem(
-    series: Any, lags: int | str = 1, inputs: Iterable[str] = (), kind: str = "auto", extra: Dictionary = NO_TERMS
+    series: Any,
+    lags: int | str = 1,
+    inputs: Iterable[str] = (),
+    kind: str = "auto",
+    extra: Dictionary = NO_TERMS,
+    curved: bool = False,
 ) -> Problem:
-    """A record as equations for its field. `extra` are terms, besides polynomials, that the field may have."""
-    series, inputs = usable(as_series(series)), (inputs,) if isinstance(inputs, str) else tuple(inputs)
+    """A record as equations for its field. `extra` are terms, besides polynomials, that the field may have.
+
+    If it may be `curved`, the common functions are tried before a record is taken for anything but a flow.
+    """
+    series, inputs = usable_as(kind, as_series(series)), (inputs,) if isinstance(inputs, str) else tuple(inputs)
     lags = choose_lags(series, lags, inputs=inputs)
     table = windows(series, lags, least=2 * len(series.names) * lags + series.regressors.shape[1] + 10)
     record = Record.of(series, table, inputs)
@@ -69,12 +87,27 @@ def choose_problem(
     as_map = map_problem(record, table)
     if kind == "sde":
         return sde_problem(record, series, _echoes(_Pilot.fit(as_map.sample(PILOT_ROWS), extra)).min() < -1)
-    persistence = (table.now * table.past[:, : len(series.names)]).mean(axis=0)[record.driven].min()
-    if kind == "map" or lags > 1 or record.inputs or persistence < 0.5:
+    persistence = (table.now * table.past[:, : len(series.names)]).mean(axis=0)[record.driven]
+    if kind == "map" or lags > 1 or record.inputs or persistence.max() < 0.25:
         return as_map
     if len(window_rows(series, 6)) < max(record.rows / 3, 20 + 4 * len(series.names)):
         return as_map
-    return _simplest(series, as_map, extra)
+    return _simplest(series, as_map, extra, persistence, curved or bool(len(extra)))
+
+
+def conserves(series: Series) -> bool:
+    """Whether `screen` would only leave out columns that a conservation law ties to others, and no plain copy."""
+    left_out = len(screen(series).names) < len(series.names) <= MOST_VARIABLES
+    if not left_out or len(rows := series.values[window_rows(series, 1)]) < 3:
+        return False
+    return bool(
+        (np.ptp(rows, axis=0) > 1e-12 * np.abs(rows).max(axis=0)).all() and np.unique(rows, axis=1).shape == rows.shape
+    )
+
+
+def usable_as(kind: str, series: Series) -> Series:
+    """`usable`, except that a flow keeps the columns of a conserved sum, since each has its own equation."""
+    return series if kind == "flow" and conserves(series) else usable(series)
 
 
 def pilot_field(problem: Problem) -> Field:
@@ -82,20 +115,30 @@ def pilot_field(problem: Problem) -> Field:
     return _Pilot.fit(problem.sample(5 * PILOT_ROWS), NO_TERMS).field
 
 
-def _simplest(series: Series, as_map: Problem, extra: Dictionary) -> Problem:
+def _simplest(series: Series, as_map: Problem, extra: Dictionary, persistence: np.ndarray, curved: bool) -> Problem:
     """Noisy dynamics leave white residuals in a map, noisy measurements alternating ones, and a flow smooth ones."""
     pilot = _Pilot.fit(as_map.sample(PILOT_ROWS), extra)
-    echoes, exact = _echoes(pilot), pilot.residuals.std(axis=0) < ROUNDING
+    echoes, variances = _echoes(pilot), pilot.residuals.var(axis=0)
+    exact, persistent = noise_free(variances**0.5), persistence.min() >= 0.5
     # Noise in the dynamics would be as large in the residuals as in a high difference of the rows.
     rough = roughness(series, as_map.record.scaling.apply(series.values), 4) / 20
-    smooth = exact | (pilot.residuals.var(axis=0) < rough / 4)
-    if (smooth | (np.abs(echoes) > 1)).all():
+    smooth = exact | (variances < rough / 4)
+    if persistent and (smooth | (np.abs(echoes) > 1)).all():
         as_flow = flow_problem(as_map.record, series)
         flow = _Pilot.fit(as_flow.sample(PILOT_ROWS), extra)
         left, whole = np.mean(flow.residuals**2, axis=0), np.mean(as_flow.targets**2, axis=0)
         if (left < np.minimum(3 * as_flow.blur + 0.01 * whole, whole / 2)).all():
             return as_map if exact.all() and pilot.terms < flow.terms else as_flow
-    if smooth.any() or echoes.max() > 1:
+    # Measurement noise alone, of the variance that fourth differences show, would leave a map about this much.
+    by_sensors = rough * 20 / 70 * (1 + persistence**2)
+    possible = smooth | (echoes < -0.6) | (variances < 1.4 * by_sensors) | (len(series) < SHORT and echoes.max() > 1)
+    if possible.all() and suits_shooting(series, as_map, np.inf):
+        with contextlib.suppress(InputError):  # too few rows without a break
+            as_flow = flow_problem(as_map.record, series)
+            flow = _Pilot.fit(as_flow.sample(PILOT_ROWS), NO_TERMS)
+            if likelier_as_flow(series, as_flow, (flow.dictionary, flow.weights), variances, pilot.terms, curved):
+                return as_flow
+    if smooth.any() or echoes.max() > 1 or not persistent:
         return as_map
     as_sde = sde_problem(as_map.record, series, blurred=echoes.min() < -1)
     rate = _fastest_rate(sample := as_sde.sample(PILOT_ROWS))

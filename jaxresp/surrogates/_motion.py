@@ -16,6 +16,7 @@ from ..errors import NumericalError
 from ..fitting import least_squares
 from ._problem import Field, Problem, evaluate
 from ._scatter import Scatter
+from ._sensor_noise import noise_free
 from ._surrogate import AbstractSurrogate
 
 if TYPE_CHECKING:
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 TYPICAL_CHANGE, LARGEST_CHANGE = 0.33, 1.5
 MOST_SUBSTEPS = 32
 UNBOUNDED = 1e30
-# A map with less noise than this, in standard units, is deterministic.
-SILENT = 1e-4
 
 
 class Weights(NamedTuple):
@@ -72,7 +71,7 @@ class Motion(eqx.Module):
         rows = states.shape[1] - hidden
         slope = least_squares(np.column_stack([np.ones(len(states)), states[:, :rows]]), values).coefficients[1:].T
         low, high = problem.points.min(axis=0), problem.points.max(axis=0)
-        silent = np.abs(scatter.mixing[driven]).max(initial=0) < SILENT
+        silent = bool(noise_free(np.abs(scatter.mixing[driven])).all())
         free = (np.arange(len(low)) >= rows) | (silent and extrapolates)
         margin, slope = (
             (high - low) * (0.25 if silent else 0.05) + UNBOUNDED * free,
@@ -88,7 +87,7 @@ class Motion(eqx.Module):
         return 1 if self.single else self.substeps
 
     def inside(self, states: Any) -> Any:
-        return (jnp if isinstance(states, jax.Array) else np).clip(states, self.bounds[0], self.bounds[1])
+        return states.__array_namespace__().clip(states, self.bounds[0], self.bounds[1])
 
     def substep(self, field: Field, spreads: Any, states: Any, noise: Any) -> Any:
         """One of the `substeps` to the next row, for NumPy's `states[..., state]` or for one JAX state."""
@@ -191,7 +190,7 @@ class AbstractFieldModel(AbstractSurrogate):
         scatter, newest = self.motion.scatter, self.record.states[:, : len(self.names)]
         sizes = np.sqrt(np.mean(np.atleast_2d(scatter.sizes(self.parameters.scatter, newest)) ** 2, axis=0))
         noise = sizes * np.linalg.norm(scatter.mixing, axis=1)
-        noise = (noise >= SILENT) * noise * self.scaling.scale / (1 if self.kind == "map" else self.dt**0.5)
+        noise = ~noise_free(noise) * noise * self.scaling.scale / (1 if self.kind == "map" else self.dt**0.5)
         driven = [name for name in self.names if name not in self.inputs]
         return Equations(
             self.kind,

@@ -9,15 +9,19 @@ import jax
 import numpy as np
 
 from .. import arguments
+from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..fitting import Dictionary, Elementary, Term, UserTerm
-from ..series import Scaling, Series, as_series, usable
-from ._kind import choose_problem
+from ..series import Scaling, Series, as_series
+from ._kind import choose_problem, usable_as
 from ._motion import AbstractFieldModel, Motion, Weights
-from ._problem import evaluate
+from ._path_forms import several_forms
+from ._problem import Problem, evaluate
 from ._readout import field_of, fit_readout
+from ._sindy_paths import refitted_by_shooting
 from ._sparse import SparseSolver, polynomials
 from ._surrogate import Record
+from ._symbolic_constants import centres_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,8 +30,6 @@ if TYPE_CHECKING:
 
 FAMILIES = {"trigonometric": Dictionary.trigonometric, "exponential": Dictionary.exponential}
 MOST_TERMS = 3000
-# A variable whose mean is more standard deviations than this from zero is written about its mean.
-FARTHEST = 8.0
 # A model simulates all its polynomials up to some degree while they are this few, so that fits share compilations.
 MOST_IDLE = {"map": 60, "sde": 35, "flow": 20}
 
@@ -59,7 +61,7 @@ class SINDy(AbstractFieldModel):
         draws: int = 100,
         key: Any = None,
     ) -> "SINDy":
-        """Choose terms, and fit them by weighted least squares.
+        """Choose terms, and fit them by weighted least squares or, in a flow that was measured with noise, by shooting.
 
         Args:
             series: A `Series`, or anything that makes one.
@@ -77,19 +79,35 @@ class SINDy(AbstractFieldModel):
             draws: Bootstrap refits, each with its own choice of terms, which give every response its bands.
             key: A JAX key or an integer seed.
         """
-        series = usable(as_series(series))
+        series = usable_as(kind, as_series(series))
         arguments.choice("selection", selection, ("likelihood", "lasso"))
         penalty = None if penalty is None else arguments.positive("penalty", penalty)
         degree, extra = _checked_degree(degree, len(series.names)), _extra_terms(terms, series)
         problem = choose_problem(series, lags, inputs, kind, extra)
-        scaling, wild = problem.record.scaling, problem.multipliers(key, draws)
-        dictionary = polynomials(problem, degree) + extra
-        solver = SparseSolver(problem, dictionary, _shifts(scaling, problem.lags), selection, penalty, prune)
-        weights = fit_readout(problem, functools.partial(dictionary, scaling=scaling), solver, wild)
-        used = _simulated(dictionary, weights, problem.kind, solver.divides)
+        dictionary, wild = polynomials(problem, degree) + extra, problem.multipliers(key, draws)
+        solver = functools.partial(SparseSolver, selection=selection, penalty=penalty, prune=prune)
+        weights = _weak_fit(problem, dictionary, solver, wild)
+        if problem.kind == "flow" and (selection, penalty, prune) == ("likelihood", None, True):
+            dictionary, weights = refitted_by_shooting(
+                series, problem, dictionary, weights, degree, numpy_generator(key, 2)
+            )
+        return cls.of(problem, dictionary, weights, wild)
+
+    @classmethod
+    def rough(cls, problem: Problem) -> "SINDy":
+        """The default fit, by regression alone and without draws, for a search to begin from."""
+        dictionary, none = polynomials(problem), problem.multipliers(None, 0)
+        solver = functools.partial(SparseSolver, selection="likelihood", penalty=None, prune=True)
+        return cls.of(problem, dictionary, _weak_fit(problem, dictionary, solver, none), none)
+
+    @classmethod
+    def of(cls, problem: Problem, dictionary: Dictionary, weights: np.ndarray, multipliers: np.ndarray) -> "SINDy":
+        """The system with these `weights[1 + draw, variable, term]`."""
+        divides = dictionary.shifted(np.ones(problem.points.shape[1])) > 0
+        used = _simulated(dictionary, weights, problem.kind, divides)
         dictionary, weights = dictionary[used], weights[..., used]
-        field = field_of(functools.partial(dictionary, scaling=scaling), weights[0])
-        motion, spreads = Motion.fit(problem, field, wild)
+        field = field_of(functools.partial(dictionary, scaling=problem.record.scaling), weights[0])
+        motion, spreads = Motion.fit(problem, field, multipliers)
         return cls(problem.record, *Weights(weights, spreads).split(), motion, dictionary)
 
     def field(self, states: Any) -> Any:
@@ -102,7 +120,15 @@ class SINDy(AbstractFieldModel):
         terms = [_expression(term, self.symbols, len(self.names)) for term in self.dictionary.terms]
         rows = self._coefficients(self.parameters.field)[self.record.driven]
         sums = [sympy.Add(*(float(c) * term for c, term in zip(row, terms, strict=True) if c)) for row in rows]
-        return self.written(sums, _centres(self.scaling))
+        return self.written(sums, centres_of(self.scaling, self.kind))
+
+    def cautions(self, steps: int) -> tuple[str, ...]:
+        found = AbstractFieldModel.cautions(self, steps)
+        if self.kind != "flow" or self.draws is None:
+            return found
+        forms = self._coefficients(self.draws.field) != 0
+        differs = (forms != (self._coefficients(self.parameters.field) != 0)).any(axis=-1)
+        return (*found, *several_forms(self.names, differs))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each term of each equation: `effect`, `term`, `coefficient` and its bootstrap `se`."""
@@ -118,8 +144,8 @@ class SINDy(AbstractFieldModel):
         return pd.DataFrame(rows, columns=pd.Index(["effect", "term", "coefficient", "se"]))
 
     def _coefficients(self, weights: Any) -> np.ndarray:
-        """`[..., variable, term]`: the weights in the user's units, about `_centres`."""
-        shifts, scale = _shifts(self.scaling, self.lags), np.tile(self.scaling.scale, self.lags)
+        """`[..., variable, term]`: the weights in the user's units, about their centres."""
+        shifts, scale = _shifts(self.scaling, self.lags, self.kind), np.tile(self.scaling.scale, self.lags)
         inverse = self.dictionary.shifted(-shifts)
         levels = np.outer(shifts[: len(self.names)], self.dictionary.degrees == 0) * (self.kind == "map")
         written = np.asarray(weights, float) @ inverse.T + levels
@@ -128,14 +154,16 @@ class SINDy(AbstractFieldModel):
         return written * self.scaling.scale[:, None] / units / (1 if self.kind == "map" else self.dt)
 
 
-def _centres(scaling: Scaling) -> np.ndarray:
-    """Zero, or for a variable that stays far from it, a round number near its mean."""
-    rounded = [round(float(mean), -int(np.floor(np.log10(scale)))) for mean, scale in zip(*scaling, strict=True)]
-    return np.where(np.abs(scaling.offset) > FARTHEST * scaling.scale, rounded, 0.0)
+def _weak_fit(
+    problem: Problem, dictionary: Dictionary, solver: Callable[..., SparseSolver], multipliers: np.ndarray
+) -> np.ndarray:
+    scaling = problem.record.scaling
+    solve = solver(problem, dictionary, _shifts(scaling, problem.lags, problem.kind))
+    return fit_readout(problem, functools.partial(dictionary, scaling=scaling), solve, multipliers)
 
 
-def _shifts(scaling: Scaling, lags: int) -> np.ndarray:
-    return np.tile(-scaling.apply(_centres(scaling)), lags)
+def _shifts(scaling: Scaling, lags: int, kind: str) -> np.ndarray:
+    return np.tile(-scaling.apply(centres_of(scaling, kind)), lags)
 
 
 def _simulated(dictionary: Dictionary, weights: np.ndarray, kind: str, divides: np.ndarray) -> np.ndarray:

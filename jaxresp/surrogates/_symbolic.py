@@ -1,28 +1,28 @@
 """`Symbolic`: a short equation for each variable, found by genetic programming."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
 from ..dynamics import numpy_generator
 from ..errors import InputError
+from ..findings import Finding
 from ..results import Graph
-from ..series import Series, as_series, usable, window_rows
+from ..series import Series, as_series, screen, window_rows
 from ..symbolic import Front, Operator
 from ..symbolic._expression import to_sympy
 from ..symbolic._search import Settings
-from ..symbolic._tree import Node, is_polynomial, rescaled, shape_of, variables_of, with_constants
+from ..symbolic._tree import SUM, Node, is_free, is_polynomial, rescaled, shape_of, variables_of, with_constants
 from ..symbolic._values import evaluate
-from ._kind import KINDS, choose_problem
+from ._kind import KINDS, choose_problem, usable_as
 from ._motion import UNBOUNDED, AbstractFieldModel, Motion, Weights
-from ._sindy import SINDy
+from ._path_forms import several_forms, suits_shooting
 from ._surrogate import Record
 from ._symbolic_constants import Frame, fit_constants
+from ._symbolic_paths import search_flow, spanning
 from ._symbolic_search import FieldSearch, choose_kind
 
 if TYPE_CHECKING:
@@ -85,50 +85,97 @@ class Symbolic(AbstractFieldModel):
         """
         generations = 100 if seconds is None and generations is None else generations
         settings = Settings.of(seconds, generations, operators, extra_operators, max_size)
-        series, inputs = usable(as_series(series)), [inputs] if isinstance(inputs, str) else list(inputs)
+        whole = as_series(series)
+        series, inputs = screen(whole), [inputs] if isinstance(inputs, str) else list(inputs)
         arguments.count("draws", draws, 0, 100_000)
         parents, delay = _parents(series, graph, groups)
         if arguments.choice("kind", kind, KINDS) == "auto" and lags in ("auto", 1):
             kind = choose_kind(series, inputs, settings.deadline, delayed=delay > 1 and lags == "auto")
-        pilot = _pilot(series, kind, lags, delay, inputs)
-        search = FieldSearch(series, pilot, parents, settings, numpy_generator(key, 1))
-        (trees, fronts), problem = search.run(), search.problem
-        needed = 1 + max(max(variables_of(tree), default=0) for tree in trees) // len(series.names)
-        if lags == "auto" and needed < pilot.lags:
-            problem = choose_problem(series, needed, inputs, "map")
-        frame, wild = Frame.of(problem, search.frame.centres), problem.multipliers(key, draws)
-        trees, constants = fit_constants(problem, frame, trees, wild)
+        series = usable_as(kind if graph is None else "map", whole)
+        parents = parents if len(parents) == len(series.names) else _parents(series, None, None)[0]
+        problem = choose_problem(series, _memory(series, kind, lags, delay), inputs, kind)
+        search = FieldSearch(series, problem, parents, settings, numpy_generator(key, 1))
+        if problem.kind == "flow" and suits_shooting(series, problem) and (found := search_flow(search)):
+            (forms, fronts), frame, wild = found, search.frame, problem.multipliers(key, draws)
+            trees, (shapes, constants) = forms.best, spanning(forms, draws, numpy_generator(key, 2))
+        else:
+            trees, fronts = search.run()
+            needed = 1 + max(max(variables_of(tree), default=0) for tree in trees) // len(series.names)
+            if lags == "auto" and needed < problem.lags:
+                problem = choose_problem(series, needed, inputs, "map")
+            frame, wild = Frame.of(problem, search.frame.centres), problem.multipliers(key, draws)
+            trees, constants = fit_constants(problem, frame, trees, wild)
+            shapes = tuple(map(shape_of, trees))
         motion, spreads = Motion.fit(problem, lambda states: frame.field(trees, states), wild)
         if not all(map(is_polynomial, trees)) and motion.bounds.max() < UNBOUNDED:
             # A root or a pole may lie just beyond the record's states, where noise would carry a path.
             edges = np.stack([problem.points.min(axis=0), problem.points.max(axis=0)])
             motion = eqx.tree_at(lambda motion: motion.bounds, motion, edges)
-        shapes = tuple(map(shape_of, trees))
         return cls(problem.record, *Weights(constants, spreads).split(), motion, frame, shapes), fronts
 
     def field(self, states: Any) -> Any:
-        xp = jnp if isinstance(states, jax.Array) else np
+        xp = states.__array_namespace__()
         constants = iter(xp.unstack(xp.asarray(self.parameters.field)))
         columns = xp.unstack(self.frame.variables(states), axis=-1)
-        rates = [evaluate(shape, columns, constants) + xp.zeros_like(columns[0]) for shape in self.shapes]
+        rates = [_sum_of_terms(shape, columns, constants) + xp.zeros_like(columns[0]) for shape in self.shapes]
         return xp.stack(rates, axis=-1) + self.frame.levels
 
     @property
     def graph(self) -> Graph:
         """The links that the equations hold, each with its shortest delay."""
         used = np.zeros((len(self.names), self.lags * len(self.names)), bool)
-        for row, shape in zip(used, self.shapes, strict=True):
-            row[variables_of(shape)] = True
+        for row, tree in zip(used, self._trees(self.parameters.field), strict=True):
+            row[variables_of(tree)] = True
         used = used.reshape(len(self.names), self.lags, -1)
         return Graph.known(self.names, used.any(axis=1), (1 + used.argmax(axis=1)) * self.dt)
 
     def equations(self) -> "Equations":
         """The fitted equations in the record's units. They print as text, and have `.sympy()` and `.latex()`."""
-        constants = iter(np.asarray(self.parameters.field, float).tolist())
-        trees = [with_constants(shape, constants) for shape in self.shapes]
-        sides = [rescaled(tree, 1 / self.frame.units, gain) for tree, gain in zip(trees, self.frame.gains, strict=True)]
+        return self._written(self.parameters.field)
+
+    def alternatives(self) -> list[tuple[float, "Equations"]]:
+        """The other forms that fit about as well, the likeliest first, each with its share of the draws."""
+        if self.draws is None:
+            return []
+        draws, own = np.asarray(self.draws.field, float), np.asarray(self.parameters.field) != 0
+        supports, places, counts = np.unique(draws != 0, return_inverse=True, return_counts=True, axis=0)
+        others = [at for at in np.argsort(-counts, kind="stable").tolist() if (supports[at] != own).any()]
+        return [
+            (float(counts[at] / len(draws)), self._written(np.median(draws[places == at], axis=0))) for at in others
+        ]
+
+    def cautions(self, steps: int) -> tuple[str, ...]:
+        return (*AbstractFieldModel.cautions(self, steps), *self.doubts())
+
+    def doubts(self) -> tuple[Finding, ...]:
+        """A finding that names the equations whose form the record leaves open, if there are any."""
+        if self.draws is None:
+            return ()
+        differs = (np.asarray(self.draws.field) != 0) != (np.asarray(self.parameters.field) != 0)
+        parts = np.split(differs, np.cumsum([len(shape.constants) for shape in self.shapes])[:-1], axis=1)
+        return several_forms(self.names, np.column_stack([part.any(axis=1) for part in parts]))
+
+    def _trees(self, constants: np.ndarray) -> list[Node]:
+        numbers = iter(np.asarray(constants, float).tolist())
+        return [with_constants(shape, numbers) for shape in self.shapes]
+
+    def _written(self, constants: np.ndarray) -> "Equations":
+        pairs = zip(self._trees(constants), self.frame.gains, strict=True)
+        sides = [rescaled(tree, 1 / self.frame.units, gain) for tree, gain in pairs]
         driven = [to_sympy(side, self.symbols) for side, own in zip(sides, self.record.driven, strict=True) if own]
         return self.written(driven, self.frame.centres)
+
+
+def _sum_of_terms(shape: Node, columns: Sequence[Any], constants: Iterator[Any]) -> Any:
+    """A term of another form has a weight of zero, and may be undefined here. It is then given harmless arguments."""
+    if shape.kind != SUM or is_polynomial(shape):
+        return evaluate(shape, columns, constants)
+    xp, total = columns[0].__array_namespace__(), 0.0
+    for weight, term in [(next(constants) if is_free(SUM, own) else own, term) for own, term in shape.pairs]:
+        given = columns if is_polynomial(term) else [xp.where(weight == 0, 1.0, column) for column in columns]
+        with np.errstate(all="ignore"):
+            total = total + xp.where(weight == 0, 0.0, weight * evaluate(term, given, constants))
+    return total
 
 
 def _parents(series: Series, graph: Graph | None, groups: Groups) -> tuple[np.ndarray, int]:
@@ -150,10 +197,10 @@ def _parents(series: Series, graph: Graph | None, groups: Groups) -> tuple[np.nd
     return linked | np.equal.outer(nodes, nodes), max(round(np.nanmax(delays[linked], initial=0) / series.dt), 1)
 
 
-def _pilot(series: Series, kind: str, lags: int | str, delay: int, inputs: list[str]) -> SINDy:
-    """A sparse polynomial fit, with the memory that the search is to have."""
+def _memory(series: Series, kind: str, lags: int | str, delay: int) -> int:
+    """The rows of memory that the search is to have."""
     if lags == "auto":
         size, windows = len(series.names), lambda lags: len(window_rows(series, lags))
         affordable = lambda lags: windows(lags) >= max(windows(1) / 2, 20 * size * lags) and size * lags <= 200
         lags = max(delay, *filter(affordable, range(2, USUAL_MEMORY + 1)), 1) if kind == "map" else 1
-    return SINDy.fit(series, kind=kind, lags=arguments.count("lags", lags), inputs=inputs, draws=0)
+    return arguments.count("lags", lags)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..fitting import least_squares, ridge
+from ..series import Scaling
 from ..symbolic._problem import loosened
 from ..symbolic._tree import Node, terms_of, with_constants
 from ..symbolic._values import evaluate, linearize
@@ -12,9 +14,18 @@ from ._design import Normal
 from ._problem import Problem
 from ._readout import fit_readout
 
+# A variable whose mean is more standard deviations than this from zero is written about its mean. A flow may rest
+# near one state for most of its record, and its law is still about zero.
+FARTHEST = {"map": 8.0, "sde": 8.0, "flow": 30.0}
 STEPS = 5
 # Relative to each constant's own precision, the pull towards where it stands. It settles what the rows leave open.
 ANCHOR = 1e-11
+
+
+def centres_of(scaling: Scaling, kind: str) -> np.ndarray:
+    """Zero, or for a variable that stays far from it, a round number near its mean."""
+    rounded = [round(float(mean), -int(np.floor(np.log10(scale)))) for mean, scale in zip(*scaling, strict=True)]
+    return np.where(np.abs(scaling.offset) > FARTHEST[kind] * scaling.scale, rounded, 0.0)
 
 
 class Frame(NamedTuple):
@@ -68,7 +79,7 @@ def fit_constants(
                 loosened(with_constants(tree, iter(own[0].tolist()))) for tree, own in zip(trees, fitted, strict=True)
             ]
         inputs = frame.variables(sample).T
-        draws = [_curved_draws(tree, own - own[0], inputs) for tree, own in zip(trees, fitted, strict=True)]
+        draws = [curved_draws(tree, own - own[0], inputs) for tree, own in zip(trees, fitted, strict=True)]
     return trees, np.hstack(draws)
 
 
@@ -95,7 +106,7 @@ def _linear_fit(
         weights[:, 0], weights[:, own] = frame.levels[at], standing[at]
         gram, pulls = normal.gram[np.ix_(own, own)], normal.cross - weights @ normal.gram
         pulls[1:] += noise
-        weights[:, own] += np.linalg.solve(gram + np.diag(ANCHOR * np.diag(gram) + 1e-100), pulls[:, own].T).T
+        weights[:, own] += ridge(gram, pulls[:, own].T, ANCHOR * np.diag(gram)).T
         return weights
 
     weights = fit_readout(problem, lambda states: slopes(states) / sizes, solve, multipliers)
@@ -123,7 +134,7 @@ def _moved(tree: Node, wanted: np.ndarray, problem: Problem, frame: Frame) -> No
     return tree
 
 
-def _curved_draws(tree: Node, steps: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+def curved_draws(tree: Node, steps: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """`[1 + draw, constant]`, from steps that are right to first order.
 
     Each draw's outermost weights are fitted again, so that its values stay those that the step stands for.
@@ -138,7 +149,7 @@ def _curved_draws(tree: Node, steps: np.ndarray, inputs: np.ndarray) -> np.ndarr
             trial = tree.constants + share * step
             terms = linearize(tree, inputs, trial)[1][outer].T
             if np.isfinite(terms).all():
-                trial[outer] = np.linalg.lstsq(terms, wanted)[0]
+                trial[outer] = least_squares(terms, wanted[:, None]).coefficients[:, 0]
                 if (error := np.linalg.norm(terms @ trial[outer] - wanted)) < least:
                     draw[:], least = trial, error
             if least < 0.3 * np.linalg.norm(step @ slopes):

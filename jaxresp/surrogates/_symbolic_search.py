@@ -3,13 +3,14 @@
 import functools
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..errors import InputError
 from ..results import symbols
 from ..series import Series
-from ..symbolic import Front
+from ..symbolic import Expression, Front
 from ..symbolic._edits import expanded
 from ..symbolic._evaluator import warm_up
 from ..symbolic._problem import Problem as Regression
@@ -38,22 +39,29 @@ class FieldSearch:
     """The searches see the user's own variables, in which laws are short, and the rates in the user's time."""
 
     def __init__(
-        self, series: Series, pilot: SINDy, parents: np.ndarray, settings: Settings, generator: np.random.Generator
+        self, series: Series, problem: Problem, parents: np.ndarray, settings: Settings, generator: np.random.Generator
     ) -> None:
-        self.series, problem = series, choose_problem(series, pilot.lags, pilot.inputs, pilot.kind)
+        self.series, pilot = series, SINDy.rough(problem)
         self.problem, self.pilot, self.settings, self.generator = problem, pilot, settings, generator
         self.polynomials, self.names = pilot.equations(), problem.record.names
         self.frame = Frame.of(problem, np.array(list(self.polynomials.centres.values())))
         self.columns = [np.flatnonzero(np.tile(row, pilot.lags)).tolist() for row in parents]
         self.driven = np.flatnonzero(problem.record.driven).tolist()
 
-    def run(self) -> tuple[list[Node], dict[str, Front]]:
-        """Each variable's tree, in the frame's variables, and each driven variable's front."""
+    def run(self, known: Sequence[Node] = ()) -> tuple[list[Node], dict[str, Front]]:
+        """Each variable's tree, in the frame's variables, and each driven variable's front.
+
+        Args:
+            known: Trees like those returned, if there are better ones to begin from than the pilot's.
+        """
         warm_up(
             len(self.columns[self.driven[0]]), self.settings.grammar.added
         )  # or it would use up one variable's share
-        starts, is_map = {at: [self._polynomial(at)] for at in self.driven}, self.problem.kind == "map"
-        fronts = self._round(_narrowed(self.problem, self.series), self.pilot.field, starts, 1 if is_map else 0.65)
+        starts, is_map = {at: [self.polynomial(at)] for at in self.driven}, self.problem.kind == "map"
+        starts |= {at: [self.outward(at, tree), *starts[at]] for at, tree in enumerate(known)}
+        rough = functools.partial(self.frame.field, known) if known else self.pilot.field
+        rough = rough if not known or np.isfinite(self.problem.pairs(rough)[1]).all() else self.pilot.field
+        fronts = self._round(_narrowed(self.problem, self.series), rough, starts, 1 if is_map else 0.65)
         doubtful = {at: front for at, front in fronts.items() if self._doubtful(at, front)}
         again = {at: [front.best.tree, *starts[at], *(own.tree for own in front)] for at, front in doubtful.items()}
         field = functools.partial(self.frame.field, self._trees(fronts))
@@ -62,13 +70,35 @@ class FieldSearch:
             fronts |= self._round(self.problem, field, again, 1)
         return self._trees(fronts), {self.names[at]: front for at, front in fronts.items()}
 
+    def inward(self, at: int, tree: Node) -> Node:
+        """A tree of this variable's search, in the frame's variables."""
+        # Written out, each term has a constant of its own. A search ties those that happen to be alike.
+        if is_polynomial(tree) and _terms_at_most(tree) < 64 and (plain := expanded(tree)).size < 2 * tree.size + 8:
+            tree = plain
+        stretched = [add([(float(self.frame.units[own]), variable(own))]) for own in self.columns[at]]
+        return add([(1 / float(self.frame.gains[at]), substitute(tree, stretched.__getitem__))])
+
+    def outward(self, at: int, tree: Node) -> Node:
+        """The inverse of `inward`."""
+        shrunk = lambda own: add([(1 / float(self.frame.units[own]), variable(self.columns[at].index(own)))])
+        return add([(float(self.frame.gains[at]), substitute(tree, shrunk))])
+
+    def with_best(self, at: int, front: Front, tree: Node) -> Front:
+        """The front, with this tree in the frame's variables as its best."""
+        weak = self.problem.sample(MOST_POINTS * len(self.problem) // len(self.problem.points))
+        rows, tree = self._regression(weak, at, weak.points, weak.targets), self.outward(at, tree)
+        with np.errstate(all="ignore"):
+            error = float(np.sqrt(np.nanmean(rows._replace(average=weak.average).residuals(tree) ** 2)))
+        best = Expression(tree, front.best.names, error)
+        return Front.of([best, *front], front.stopped, front.effort, front.findings)
+
     def finds_a_flow(self) -> bool:
         """Whether expressions explain the velocities where the pilot does not. It gives up at the first that fails."""
         problem, narrow = self.problem, _narrowed(self.problem, self.series)
         bearable = 3 * problem.blur + SMOOTH * np.mean(problem.targets**2, axis=0)
         excess = np.mean(problem.residuals(self.pilot.field) ** 2, axis=0) / bearable
         unexplained = [at for at in np.argsort(-excess).tolist() if excess[at] > 1]
-        error = lambda at: self._round(narrow, self.pilot.field, {at: [self._polynomial(at)]}, 0.5)[at].best.error
+        error = lambda at: self._round(narrow, self.pilot.field, {at: [self.polynomial(at)]}, 0.5)[at].best.error
         return bool(unexplained) and all((error(at) / self.frame.gains[at]) ** 2 < bearable[at] for at in unexplained)
 
     def _doubtful(self, at: int, front: Front) -> bool:
@@ -109,7 +139,7 @@ class FieldSearch:
         resolution = {"map": ROUNDING, "sde": 0, "flow": math.sqrt(RESOLUTION) / 2}[problem.kind] * float(target.std())
         return Regression(inputs, target, np.ones(len(target)), resolution, problem.evidence)
 
-    def _polynomial(self, at: int) -> Node:
+    def polynomial(self, at: int) -> Node:
         """The pilot's equation, without the terms that the graph rules out."""
         columns, monomials = self.columns[at], []
         place = {symbol: columns.index(own) for own, symbol in enumerate(self.pilot.symbols) if own in columns}
@@ -126,20 +156,12 @@ class FieldSearch:
         return tuple(names[at].name + (f"{-centres[at]:+.15g}" if centres[at] else "") for at in columns)
 
     def _trees(self, fronts: dict[int, Front]) -> list[Node]:
-        trees = [add([]) for _ in self.names]
-        for at, front in fronts.items():
-            columns, tree = self.columns[at], front.best.tree
-            # Written out, each term has a constant of its own. A search ties those that happen to be alike.
-            if is_polynomial(tree) and _terms_at_most(tree) < 64 and (plain := expanded(tree)).size < 2 * tree.size + 8:
-                tree = plain
-            stretched = [add([(float(self.frame.units[own]), variable(own))]) for own in columns]
-            trees[at] = add([(1 / float(self.frame.gains[at]), substitute(tree, stretched.__getitem__))])
-        return trees
+        return [self.inward(at, fronts[at].best.tree) if at in fronts else add([]) for at in range(len(self.names))]
 
 
 def choose_kind(series: Series, inputs: list[str], deadline: float, delayed: bool = False) -> str:
     """The kind that polynomials suggest, unless a short search finds a flow that no polynomial fits."""
-    problem = choose_problem(series, 1, inputs)
+    problem = choose_problem(series, 1, inputs, curved=True)
     if problem.kind == "flow" or (problem.kind == "sde" and not problem.blurred):
         return "map" if problem.kind == "sde" and delayed else problem.kind
     if problem.kind == "map":
@@ -148,11 +170,11 @@ def choose_kind(series: Series, inputs: list[str], deadline: float, delayed: boo
         if inputs or np.abs(echoes).min() < 0.1:  # white residuals are the dynamics' own noise
             return "map"
     try:
-        pilot = SINDy.fit(series, kind="flow", draws=0)
+        as_flow = choose_problem(series, kind="flow")
     except InputError:  # too few rows without a break
         return problem.kind
     brief = Settings.of(None, 12, None, (), None)._replace(deadline=(time.perf_counter() + deadline) / 2)
-    search = FieldSearch(series, pilot, np.ones((len(series.names),) * 2, bool), brief, np.random.default_rng(0))
+    search = FieldSearch(series, as_flow, np.ones((len(series.names),) * 2, bool), brief, np.random.default_rng(0))
     return "flow" if search.finds_a_flow() else problem.kind
 
 
