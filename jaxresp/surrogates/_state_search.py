@@ -38,50 +38,63 @@ STAGES = (
     Stage(32_000, 1, (math.inf,) * 5, 30, 1.0),
     Stage(100_000, 1, (math.inf,) * 2, 10, 0.5),  # with nothing held out
 )
+# Fresh candidates with the chosen number of states, for a record of under half so many rows.
+PEERS, SHORT = Stage(0, 0, (1, 4, math.inf, math.inf, math.inf), 15, 0.6), 16_000
+# In logarithms of mean squares: how much worse than the best a peer may fit, and how much worse than on the record
+# the best may do under other inputs.
+PEER_ERROR, MADE_UP = 2.5, 1.4
 
 
 def search(signals: Signals, states: int | None, generator: np.random.Generator, brief: bool = False) -> Candidate:
     """The candidate that best simulates held-out pieces, trained at last on those too, unless the search is `brief`."""
     subspace, length, orders = plan(signals, states)
-    segments, rows = Segments.of(signals, length), len(signals.age)
-    splits = [split_of(segments, subspace, stage.rows, max(orders), stage is not STAGES[-1]) for stage in STAGES]
+    segments, stages = Segments.of(signals, length), STAGES[: 2 if brief else None]
+    splits = [split_of(segments, subspace, stage.rows, max(orders), stage is not STAGES[-1]) for stage in stages]
     # A short record is cheap to fit and leaves much open, so more candidates begin, and more stay to the end.
-    finalists = int(np.clip(24_000 // rows, 1, 7))
-    field = list(candidates(subspace, splits[0], orders * (1 + (finalists > 5) + (len(orders) == 1)), generator))
-    stages = STAGES[: 2 if brief else None]
-    with parallel.progress(round(TICKS * sum(own.share for own in stages)), "units of work", "state space") as advance:
-        for stage, split in zip(stages, splits, strict=False):
+    finalists = int(np.clip(SHORT // len(signals.age), 1, 4))
+    averaged = finalists > 1 and signals.inputs.size > 0
+    field = list(candidates(subspace, splits[0], orders * (1 + (finalists > 3)), generator))
+    work = sum(stage.share for stage in (*stages, *[PEERS] * averaged))
+    with parallel.progress(round(TICKS * work), "units of work", "state space") as advance:
+        for stage, split in zip(stages, splits, strict=True):
             field = [own if stage is STAGES[0] else own.on(split) for own in field[: stage.candidates + finalists - 1]]
             if not (field := _raced(field, stage, advance)):
                 raise NumericalError("The fit failed: the simulations of every candidate blew up.")
-            orders = np.array([own.equations.states for own in field])
-            risks = _risks(field)
+            risks, orders = _risks(field), np.array([own.equations.states for own in field])
             penalty = STATE_PENALTY + STATE_VALUES / field[risks.argmin()].evidence
             field = [field[at] for at in np.argsort(risks + penalty * orders)]
-    return _distilled(field) if len(field) >= 3 and signals.inputs.size else field[0]
+        if not averaged:
+            return field[0]
+        order = field[0].equations.states
+        peers = _raced(list(candidates(subspace, splits[-1], [order] * (finalists - 1), generator)), PEERS, advance)
+    return _distilled(field[0], [*(own for own in field if own.equations.states == order), *peers])
 
 
-def _distilled(field: list[Candidate]) -> Candidate:
-    """The first candidate, trained on the record and on the median of all the candidates' runs under other inputs.
+def _distilled(best: Candidate, peers: list[Candidate]) -> Candidate:
+    """`best`, unless it makes up its response to other inputs. Then one that is trained on the peers' median as well.
 
     Where a short record leaves the response open, the median of several fits is far closer than any one of them.
     """
-    best, segments = field[0], field[0].split.segments
+    segments, peers = best.split.segments, [own for own in peers if own is best or own.error < best.error + PEER_ERROR]
+    if len(peers) < 3 or _risks(peers)[0] < best.error + MADE_UP:
+        return best
     rows, made = segments.inputs.reshape(-1, segments.inputs.shape[-1]), []
     for turn, (way, gain) in enumerate(OTHER_INPUTS):
         inputs = gain * np.roll(rows, turn * len(rows) // len(OTHER_INPUTS), axis=0)[::way]
         other = dataclasses.replace(segments, inputs=inputs.reshape(segments.inputs.shape))
-        made.append(dataclasses.replace(other, outputs=other.outputs - np.median(_errors(field, other), axis=0)))
+        made.append(dataclasses.replace(other, outputs=other.outputs - np.median(_errors(peers, other), axis=0)))
     whole = Segments(*map(np.concatenate, zip(*(vars(own).values() for own in [segments, *made]), strict=True)))
-    split, nodes = Split(whole, np.zeros(len(whole), bool), np.empty(0)), np.tile(best.nodes, (1 + len(made), 1))
-    student = dataclasses.replace(best, split=split, nodes=nodes, joined=whole.follows, shot=None)
-    for _ in range(3):
-        student = student.trained(15, math.inf)
-    if not math.isfinite(student.error):
-        return best
+    split = Split(whole, np.zeros(len(whole), bool), np.empty(0))
+    tiled = lambda own: np.tile(own.nodes, (1 + len(made), 1))
+    students = [
+        dataclasses.replace(own, split=split, nodes=tiled(own), joined=whole.follows, shot=None) for own in peers
+    ]
+    at = int(np.mean(_errors(students, whole) ** 2, axis=(1, 2, 3)).argmin())  # the peer that is nearest already
+    student = students[at].trained(15, math.inf).trained(15, math.inf)
     # The bands must come from the record alone.
-    taught = dataclasses.replace(best, weights=student.weights, nodes=student.nodes[: len(segments)], shot=None)
-    return taught if math.isfinite((taught := taught.trained(0, math.inf)).error) else best
+    taught = dataclasses.replace(peers[at], weights=student.weights, nodes=student.nodes[: len(segments)], shot=None)
+    taught = taught.trained(0, math.inf)
+    return taught if math.isfinite(student.error + taught.error) else best
 
 
 def _errors(field: list[Candidate], segments: Segments) -> np.ndarray:
