@@ -9,6 +9,7 @@ from .discovery import discover as discover
 from .discovery import granger as granger
 from .discovery import neural_granger as neural_granger
 from .discovery import transfer_entropy as transfer_entropy
+from .dynamics import DDE as DDE
 from .dynamics import ODE as ODE
 from .dynamics import SDE as SDE
 from .dynamics import AbstractSystem as AbstractSystem
@@ -36,6 +37,7 @@ from .results import Graph as Graph
 from .results import Lyapunov as Lyapunov
 from .results import Response as Response
 from .results import Status as Status
+from .results import Trajectories as Trajectories
 from .series import Series as Series
 from .storage import load as load
 from .storage import save as save

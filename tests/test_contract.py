@@ -43,7 +43,7 @@ def test_contract(name):
     @jax.jit
     def on_the_engine(model):
         lanes = Lanes(model)
-        return lanes.unpack(lanes.step(lanes.pack(jnp.asarray(states.T)), lanes.pack(jnp.asarray(noise.T)))).T
+        return lanes.unpack(lanes.step(lanes.pack(jnp.asarray(states.T)), lanes.pack_noise(jnp.asarray(noise.T)))).T
 
     after, own, drawn, moved, slopes = map(np.asarray, by_hand(system))
     assert after.shape == states.shape and after.dtype == states.dtype
@@ -58,7 +58,8 @@ def test_contract(name):
 def test_response_and_record(name):
     system = CASES[name]()
     size = len(system.names)
-    result = jxr.response(system, 3 * system.dt, samples=256, kick=0.01, burn_in=None if system.draw_count else 0)
+    kick = 1e-6 if name == "Robertson" else 0.01  # one of its concentrations is 2.5e-5
+    result = jxr.response(system, 3 * system.dt, samples=256, kick=kick, burn_in=None if system.draw_count else 0)
     assert result.value.shape == (4, size, size) and result.effects == result.causes == system.names
     np.testing.assert_allclose(result.value[0], np.eye(size), atol=1e-6)
     assert np.isfinite(result.se).all() and (result.draws is not None) == (system.draw_count > 0)

@@ -11,8 +11,6 @@ from scipy import stats
 import jaxresp as jxr
 from jaxresp.dynamics import Stream, increment, key_words
 from jaxresp.dynamics._noise import threefry
-from jaxresp.ensemble._internals._jaxprs import with_stored_stencils
-from jaxresp.ensemble._internals._unroll import unroll
 
 
 def test_the_generator_is_threefry():
@@ -62,25 +60,6 @@ def test_a_matrix_mixes_the_noise_and_the_catalogue_starts_stationary():
     np.testing.assert_allclose(np.cov(record.values[1:].T), mixing @ mixing.T, atol=0.06)
     first_rows = jxr.simulate(jxr.systems.LinearTriplet(a=0.9), 1, trajectories=4000).values[::2]
     assert first_rows[:, 0].var() == pytest.approx(1 / (1 - 0.81), rel=0.1)
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: jnp.roll(x, 2) * jnp.roll(x, -1) - x.sum() + x.max(),
-        lambda x: jnp.tanh(np.arange(36.0).reshape(6, 6) / 30 @ x),
-        lambda x: x.at[1].add(x[0]).at[jnp.array([2, 3])].set(x[4:] ** 2)[::-1],
-        lambda x: jnp.pad(jnp.diff(x), (1, 0)) + jnp.where(x > 0, x[np.array([5, 0, 0, 1, 2, 3])], 0),
-        lambda x: jnp.concatenate([x[3:], x[:3]]) + jnp.outer(x[:2], x[:3]).T.ravel(),
-    ],
-)
-def test_rewritten_steps_compute_the_same(function):
-    state = np.random.default_rng(0).standard_normal(6).astype(np.float32)
-    both = jax.jit(
-        lambda x: (function(x), jnp.stack(unroll(function, 2000, 6)(tuple(x))), with_stored_stencils(function, x))
-    )
-    plain, unrolled, stored = both(state)
-    np.testing.assert_allclose([unrolled, stored], [plain, plain], atol=1e-5)
 
 
 @pytest.mark.parametrize(

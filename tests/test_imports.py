@@ -9,7 +9,7 @@ import jaxresp
 
 ROWS = [
     ["errors", "findings"],
-    ["arguments"],
+    ["arguments", "internals"],
     ["series", "parallel", "storage"],
     ["dynamics", "outputs"],
     ["fitting", "results", "readers"],

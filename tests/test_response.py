@@ -209,7 +209,8 @@ def test_new_parameters_compile_nothing_and_changed_globals_are_seen():
         ({"every": 0.015}, "not a multiple"),
         ({"samples": 0}, "at least"),
         ({"start": np.ones((3, 5))}, r"shape \(n, 2\)"),
-        ({"observable": lambda x: x}, "dict of named"),
+        ({"observable": lambda x: {"name": "x"}}, "dict of named"),
+        ({"at": 1.0}, "does not depend on time"),
         ({"estimator": "best"}, "must be one of"),
         ({"key": 0.5}, "key must be"),
     ],
@@ -223,6 +224,6 @@ def test_failures_are_named():
     with pytest.raises(jxr.NumericalError, match=r"dt=0\.5 is too large"):
         jxr.response(QuarticChain(dt=0.5), 1)
     with pytest.raises(jxr.NumericalError, match="no stationary state"):
-        jxr.response(jxr.Map(lambda x: x + 1, [0.0]), 1)
+        jxr.response(jxr.Map(lambda x: x + 1, [0.0]), 1, observable=lambda x: {"square": x[0] ** 2})
     with pytest.raises(jxr.NumericalError, match="1 of 2 paths blew up"):
         jxr.response(jxr.Map(lambda x: x**2, [0.0]), 20, start=[[0.5], [2.0]], kick=0.01)

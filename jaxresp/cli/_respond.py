@@ -27,6 +27,8 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--tolerance", type=float, help="Sample until no standard error is above this.")
 @click.option("--cause", "causes", multiple=True, help="A variable to kick. Repeat it for each; all by default.")
 @click.option("--kick", type=float, help="The size of central kicks. By default the estimator is chosen.")
+@click.option("--at", type=float, help="The time of the kick, if the system depends on time. By default, any.")
+@click.option("--burn-in", type=float, help="The time to reach the stationary state. By default it is measured.")
 @click.option("--checkpoint", type=FILE, help="A file that keeps the progress. The same command resumes from it.")
 @click.option("--distributed", is_flag=True, help="Join the other processes of a Slurm, MPI or TPU job.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The seed of the random numbers.")
@@ -60,7 +62,7 @@ def respond(
     found = _system(system, dict(map(_setting, settings)))
     if not isinstance(found, dynamics.AbstractSystem):
         raise InputError(
-            f"{system} is a {type(found).__name__}, not a system. Wrap equations in jaxresp.Map, ODE or SDE."
+            f"{system} is a {type(found).__name__}, not a system. Wrap equations in jaxresp.Map, ODE, SDE or DDE."
         )
     if out is not None:
         inputs = filter(None, [system, options["checkpoint"]])

@@ -1,8 +1,15 @@
 """The system contract, solvers and noise."""
 
+from ._clock import Clock as Clock
+from ._clock import free_elements as free_elements
+from ._delay import DDE as DDE
 from ._equations import ODE as ODE
 from ._equations import SDE as SDE
 from ._equations import Map as Map
+from ._format import PARTS as PARTS
+from ._format import StateFormat as StateFormat
+from ._format import element_names as element_names
+from ._format import expand_names as expand_names
 from ._noise import INCREMENTS_PER_WORD as INCREMENTS_PER_WORD
 from ._noise import Stream as Stream
 from ._noise import increment as increment
@@ -10,5 +17,8 @@ from ._noise import key_words as key_words
 from ._noise import numpy_generator as numpy_generator
 from ._solvers import heun as heun
 from ._solvers import rk4 as rk4
+from ._system import AbstractDifferentialEquation as AbstractDifferentialEquation
 from ._system import AbstractSystem as AbstractSystem
+from ._system import AbstractWrappedSystem as AbstractWrappedSystem
+from ._system import NoiseKind as NoiseKind
 from ._system import Origin as Origin

@@ -1,217 +1,223 @@
-"""A user's own equations as systems."""
+"""A user's own equations as systems.
 
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+In each, `x0` may be any pytree of real or complex arrays, and the functions take and return that structure. A function
+may be an Equinox module, whose floats and arrays are then parameters.
+"""
+
+import copy
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 import equinox as eqx
 import jax
-import jax.core
 import jax.numpy as jnp
-import numpy as np
+from jax import lax
+from jaxtyping import PyTree
 
-from .. import arguments
 from ..errors import InputError
-from ._solvers import Field, heun, mix, rk4
-from ._system import AbstractSystem, Origin
+from ._solvers import timed_heun, timed_rk4
+from ._system import AbstractDifferentialEquation, AbstractSystem, NoiseKind
+from ._user import AbstractUserSystem, Function, Variables, checked_strength
+
+if TYPE_CHECKING:  # half a second of imports, which only a user of `solver=` has already paid
+    import diffrax
+
+    from ._adaptive import AdaptiveSolver
+    from ._diffrax import FixedSolver
 
 
-class Map(AbstractSystem):
-    """`x' = step(x) + noise * normal`, one unit of time apart.
+class Map(AbstractUserSystem):
+    """`x' = step(x) + noise * normal`.
 
     Args:
-        step: A function of one state vector. It may be an Equinox module with parameters.
-        x0: The initial state.
-        noise: The standard deviation: a number, a vector, a matrix that mixes independent draws, or a
-            function of the state that returns one of these.
+        step: A function of one state.
+        x0: The initial state: any pytree of real or complex arrays.
+        dt: The time that one step stands for.
+        noise: The standard deviation: a number, an array or pytree like `x0`, a matrix `[variable, source]` that mixes
+            independent draws, or a function of the state that returns one of these.
+        keyed: The step is `step(x, key)`, and draws its own noise.
+        timed: The functions take the time first, as in `step(t, x)`.
+        period: The time after which they repeat, if they do.
         names: The variables' names.
     """
 
-    rule: Callable[[jax.Array], Any]
-    x0: Any
+    rule: Function
+    variables: Variables
     noise: Any
-    names: tuple[str, ...] = eqx.field(static=True)
     sources: int = eqx.field(static=True)
-    dt: float = eqx.field(static=True)
-    origin: ClassVar[Origin] = Origin.GIVEN
+    keyed: bool = eqx.field(static=True)
 
     def __init__(
         self,
-        step: Callable[[jax.Array], Any],
-        x0: Any,
+        step: Function,
+        x0: PyTree,
         *,
+        dt: float = 1.0,
         noise: Any = None,
+        keyed: bool = False,
+        timed: bool = False,
+        period: float | None = None,
         names: Iterable[str] | None = None,
     ) -> None:
-        self.x0, self.names = _initial_state(x0, names)
-        self.rule = _checked_field("step", step, self.x0)
-        self.noise, self.sources = (None, 0) if noise is None else _checked_noise("noise", noise, self.x0)
-        self.dt = 1.0
-
-    @property
-    def origins(self) -> Any:
-        return self.x0[None]
+        if keyed and noise is not None:
+            raise InputError("A step with keyed=True draws its own noise. Leave out noise=, and add it in the step.")
+        self.variables, self.keyed = Variables(x0, names, dt, timed, period), bool(keyed)
+        self.rule = self.variables.check("step", step, *([jax.eval_shape(_key, jnp.zeros(2))] if keyed else []))
+        self.noise = None if noise is None else checked_strength("noise", noise)
+        self.sources = 0 if noise is None else self.variables.sources("noise", self.noise)
+        self.variables.check_period(self)
 
     @property
     def noise_size(self) -> int:
-        return self.sources
+        return 2 if self.keyed else self.sources
+
+    @property
+    def noise_kind(self) -> NoiseKind:
+        return NoiseKind.BITS if self.keyed else NoiseKind.NORMAL
+
+    def right_hand_side(self, state: jax.Array, noise: jax.Array, time: jax.Array) -> jax.Array:
+        visible = self.observe(state)
+        after = self.variables.vector("step", self.rule, time, visible, *([_key(noise)] if self.keyed else []))
+        return after + self.variables.shock("noise", self.noise, time, visible, noise) if self.sources else after
 
     def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        after = _on_arrays(self.rule)(state)
-        return after + mix(_on_arrays(self.noise)(state), noise) if self.sources else after
+        state = jnp.asarray(state)
+        return self.variables.joined(state, self.right_hand_side(state, noise, self.variables.split(state)[0]), self.dt)
 
 
-class ODE(AbstractSystem):
+class ODE(AbstractUserSystem, AbstractDifferentialEquation):
     """`dx/dt = field(x)`.
 
     Args:
-        field: A function of one state vector. It may be an Equinox module with parameters.
-        x0: The initial state.
-        dt: The solver's fixed step.
-        solver: A diffrax solver. The default is a tuned fourth-order Runge-Kutta step.
+        field: A function of one state.
+        x0: The initial state: any pytree of real or complex arrays.
+        dt: The time between rows, and the solver's step unless that is adaptive.
+        solver: A diffrax solver. The default is a tuned fourth-order Runge-Kutta step, or `Tsit5` with `rtol`.
+        rtol: Take adaptive steps between rows, to this relative tolerance. An implicit Runge-Kutta solver always
+            does, by default to 1e-5.
+        atol: Their absolute tolerance. By default, `rtol` times a thousandth of the largest variable.
+        timed: The field is `field(t, x)`.
+        period: The time after which it repeats, if it does.
         names: The variables' names.
     """
 
-    field: Callable[[jax.Array], Any]
-    x0: Any
-    solver: Any = eqx.field(static=True)
-    names: tuple[str, ...] = eqx.field(static=True)
-    dt: float = eqx.field(static=True)
-    origin: ClassVar[Origin] = Origin.GIVEN
-    continuous: ClassVar[bool] = True
+    field: Function
+    variables: Variables
+    solver: "FixedSolver | AdaptiveSolver | None" = eqx.field(static=True)
 
     def __init__(
         self,
-        field: Callable[[jax.Array], Any],
-        x0: Any,
+        field: Function,
+        x0: PyTree,
         *,
         dt: float,
-        solver: Any = None,
+        solver: "diffrax.AbstractSolver | None" = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        timed: bool = False,
+        period: float | None = None,
         names: Iterable[str] | None = None,
     ) -> None:
-        self.x0, self.names = _initial_state(x0, names)
-        self.field = _checked_field("field", field, self.x0)
-        self.dt = arguments.positive("dt", dt)
-        self.solver = None if solver is None else _adapter().prepare(solver)
+        self.variables = Variables(x0, names, dt, timed, period)
+        self.field = self.variables.check("field", field)
+        self.solver = None
+        if (solver, rtol, atol) != (None, None, None):
+            from ._adaptive import ode_solver
+
+            self.solver = ode_solver(solver, rtol, atol)
+        self.variables.check_period(self)
+
+    def right_hand_side(self, state: jax.Array, noise: jax.Array | None, time: jax.Array) -> jax.Array:
+        return self.variables.vector("field", self.field, time, self.observe(state))
+
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        time, visible = self.variables.split(state := jnp.asarray(state))
+        field = lambda offset, visible: self.right_hand_side(visible, None, time + offset)
+        after = timed_rk4(field, visible, dt)(1) if self.solver is None else self.solver.ode_step(field, visible, dt)
+        return self.variables.joined(state, after, dt)
 
     @property
-    def origins(self) -> Any:
-        return self.x0[None]
+    def solver_tolerance(self) -> float:
+        return getattr(self.solver, "rtol", math.inf)
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        if self.solver is None:
-            return rk4(_on_arrays(self.field), state, self.dt)
-        return _adapter().ode_step(self.solver, _on_arrays(self.field), state, self.dt)
+    def refined(self) -> AbstractSystem | None:
+        return AbstractDifferentialEquation.refined(self) if self.solver_tolerance == math.inf else None
+
+    def for_tangents(self) -> Self:
+        if self.solver_tolerance == math.inf:
+            return self
+        other = copy.copy(self)
+        object.__setattr__(other, "solver", self.solver._replace(forward_only=True))  # type: ignore
+        return other
 
 
-class SDE(AbstractSystem):
+class SDE(AbstractUserSystem, AbstractDifferentialEquation):
     """`dx = drift(x) dt + diffusion dW`, read as Ito whatever the solver.
 
     Args:
-        drift: A function of one state vector. It may be an Equinox module with parameters.
-        diffusion: A number, a vector, a matrix `[variable, source]`, or a function of the state that returns
-            one of these.
-        x0: The initial state.
+        drift: A function of one state.
+        diffusion: A number, an array or pytree like `x0`, a matrix `[variable, source]`, or a function of the state
+            that returns one of these. Unless it is a matrix, each variable has a Brownian motion of its own.
+        x0: The initial state: any pytree of real or complex arrays.
         dt: The solver's fixed step.
         solver: A diffrax solver. The default is a tuned stochastic Heun step.
+        timed: The functions take the time first, as in `drift(t, x)`.
+        period: The time after which they repeat, if they do.
         names: The variables' names.
     """
 
-    drift: Callable[[jax.Array], Any]
+    drift: Function
     diffusion: Any
-    x0: Any
-    solver: Any = eqx.field(static=True)
-    names: tuple[str, ...] = eqx.field(static=True)
+    variables: Variables
+    solver: "FixedSolver | None" = eqx.field(static=True)
     sources: int = eqx.field(static=True)
-    dt: float = eqx.field(static=True)
-    origin: ClassVar[Origin] = Origin.GIVEN
-    continuous: ClassVar[bool] = True
 
     def __init__(
         self,
-        drift: Callable[[jax.Array], Any],
+        drift: Function,
         diffusion: Any,
-        x0: Any,
+        x0: PyTree,
         *,
         dt: float,
-        solver: Any = None,
+        solver: "diffrax.AbstractSolver | None" = None,
+        timed: bool = False,
+        period: float | None = None,
         names: Iterable[str] | None = None,
     ) -> None:
-        self.x0, self.names = _initial_state(x0, names)
-        self.drift = _checked_field("drift", drift, self.x0)
-        self.diffusion, self.sources = _checked_noise("diffusion", diffusion, self.x0)
-        self.dt = arguments.positive("dt", dt)
-        self.solver = None if solver is None else _adapter().prepare(solver, additive=not callable(diffusion))
+        self.variables = Variables(x0, names, dt, timed, period)
+        self.drift = self.variables.check("drift", drift)
+        self.diffusion = checked_strength("diffusion", diffusion)
+        self.sources = self.variables.sources("diffusion", self.diffusion)
+        self.solver = None
+        if solver is not None:
+            from ._diffrax import FixedSolver
 
-    @property
-    def origins(self) -> Any:
-        return self.x0[None]
+            self.solver = FixedSolver.of(solver, noisy=True, additive=not callable(diffusion))
+        self.variables.check_period(self)
 
     @property
     def noise_size(self) -> int:
-        return self.sources * (1 if self.solver is None else _adapter().draws_per_source(self.solver))
+        return self.sources * (1 if self.solver is None else self.solver.draws_per_source)
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        drift, diffusion = _on_arrays(self.drift), _on_arrays(self.diffusion)
-        if self.solver is None:
-            return heun(drift, state, self.dt, mix(self.dt**0.5 * diffusion(state), noise))
-        additive = not callable(self.diffusion)
-        return _adapter().sde_step(self.solver, drift, diffusion, state, self.dt, noise, additive)
-
-
-def _adapter() -> Any:
-    from . import _diffrax  # half a second of imports, which only a user of `solver=` has already paid
-
-    return _diffrax
-
-
-def _on_arrays(given: Any) -> Field:
-    """A user's function, which may return a list, or a constant, as a function that returns an array."""
-    return lambda state: jnp.asarray(given(state) if callable(given) else given, state.dtype)
-
-
-def _floats(name: str, value: Any) -> Any:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
-        return jnp.asarray(value, float)
-    try:
-        array = np.array(value, float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must hold numbers, not {value!r}.") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite, not {value!r}.")
-    return array
-
-
-def _initial_state(x0: Any, names: Iterable[str] | None) -> tuple[Any, tuple[str, ...]]:
-    state = _floats("x0", x0)
-    if state.ndim > 1 or state.size == 0:
-        raise InputError(f"x0 must be one state vector, but its shape is {state.shape}.")
-    return state.reshape(-1), arguments.variable_names(names, state.size)
-
-
-def _shape(name: str, given: Any, x0: Any) -> tuple[int, ...]:
-    try:
-        return jax.eval_shape(_on_arrays(given), jax.ShapeDtypeStruct(x0.shape, jnp.result_type(float))).shape
-    except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
-        raise InputError(
-            f"{name} cannot be traced by JAX. Write it with jax.numpy in place of numpy or math, "
-            "and jnp.where in place of if."
-        ) from error
-
-
-def _checked_field(name: str, function: Any, x0: Any) -> Any:
-    if not callable(function):
-        raise InputError(f"{name} must be a function of one state vector, not {function!r}.")
-    if (shape := _shape(name, function, x0)) != x0.shape:
-        raise InputError(f"{name} must return the shape of x0, {x0.shape}, but it returned {shape}.")
-    return function
-
-
-def _checked_noise(name: str, strength: Any, x0: Any) -> tuple[Any, int]:
-    """The strength, and how many independent draws it takes."""
-    strength = strength if callable(strength) else _floats(name, strength)
-    shape = _shape(name, strength, x0)
-    if len(shape) > 2 or shape[:1] not in ((), x0.shape):
-        raise InputError(
-            f"{name} must be a number, {len(x0)} numbers or a matrix of {len(x0)} rows, but its shape is {shape}."
+    def right_hand_side(self, state: jax.Array, noise: jax.Array, time: jax.Array) -> tuple[jax.Array, jax.Array]:
+        visible = self.observe(state)
+        return (
+            self.variables.vector("drift", self.drift, time, visible),
+            self.variables.shock("diffusion", self.diffusion, time, visible, noise[: self.sources]),
         )
-    return strength, shape[1] if len(shape) == 2 else len(x0)
+
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        time, visible = self.variables.split(state := jnp.asarray(state))
+        drift = lambda offset, x: self.variables.vector("drift", self.drift, time + offset, x)
+        shock = lambda offset, x, *draws: self.variables.shock("diffusion", self.diffusion, time + offset, x, *draws)
+        if self.solver is None:  # the middle of the step keeps the second order for a noise that varies in time
+            after = timed_heun(drift, visible, dt, shock(dt / 2, visible, noise, dt**0.5))
+        else:
+            after = self.solver.sde_step(drift, shock, visible, dt, noise)
+        return self.variables.joined(state, after, dt)
+
+
+def _key(noise: jax.Array) -> jax.Array:
+    bits = lax.bitcast_convert_type(lax.stop_gradient(noise).astype(jnp.float32), jnp.uint32)
+    return jax.random.wrap_key_data(bits, impl="threefry2x32")

@@ -2,15 +2,19 @@
 
 import abc
 import enum
+import math
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from ..errors import InputError
 from ..series import Scaling
+from ._clock import Clock
+from ._format import StateFormat
 
 
 class Origin(enum.Enum):
@@ -19,6 +23,14 @@ class Origin(enum.Enum):
     GIVEN = enum.auto()  # the user's own initial state
     GUESS = enum.auto()  # somewhere from which the stationary state is reached
     STATIONARY = enum.auto()  # draws from the stationary state, which need no burn-in
+
+
+class NoiseKind(enum.Enum):
+    """What a step needs of its noise. Standard normal draws serve every kind."""
+
+    NORMAL = enum.auto()
+    MOMENTS = enum.auto()  # Brownian increments, which need only a normal's first five moments
+    BITS = enum.auto()  # any distinct numbers, from whose bits the step makes a random key
 
 
 class AbstractSystem(eqx.Module):
@@ -40,7 +52,7 @@ class AbstractSystem(eqx.Module):
         dt: eqx.AbstractVar[float]
 
     origin: ClassVar[Origin] = Origin.GUESS
-    # A step of a differential equation: its noise need only match a normal's moments, and forcings integrate.
+    # A step of a differential equation, so that forcings integrate.
     continuous: ClassVar[bool] = False
     # The response is the same along every path, so one sample gives it exactly.
     linear: ClassVar[bool] = False
@@ -57,6 +69,24 @@ class AbstractSystem(eqx.Module):
     @property
     def noise_size(self) -> int:
         return 0
+
+    @property
+    def noise_kind(self) -> NoiseKind:
+        return NoiseKind.NORMAL
+
+    @property
+    def timing(self) -> Clock | None:
+        """Where the state keeps its time, if the step depends on it. The step must tick that clock."""
+        return None
+
+    @property
+    def state_format(self) -> StateFormat:
+        """The form in which observables see the visible variables, and in which starts and patterns are given."""
+        return StateFormat.vector(len(self.names))
+
+    def unflatten(self, values: Any) -> PyTree:
+        """An array `[..., variable]`, such as a record's values, in the structure of `x0`."""
+        return self.state_format.unflatten(values)
 
     def observe(self, state: jax.Array) -> jax.Array:
         """The visible variables, in the units of `scaling`."""
@@ -103,3 +133,90 @@ class AbstractSystem(eqx.Module):
     def drawn(self, index: jax.Array) -> Self:
         """The system with parameter draw `index`, counted from 1. Draw 0 is the system itself."""
         return self
+
+    def right_hand_side(self, state: jax.Array, noise: jax.Array, time: jax.Array) -> PyTree:
+        """The model without its solver and its clock, whose own branches are no kinks or jumps of the model."""
+        return self.step(state, noise)
+
+    def refined(self) -> "AbstractSystem | None":
+        """The same equation with half the solver's step, on the same state and rows, to show the step's error.
+
+        Its first `noise_size` draws must drive it along the path that they give this system.
+        """
+        return None
+
+    def for_tangents(self) -> Self:
+        """The same system, which may be faster for having derivatives in forward mode only."""
+        return self
+
+    @property
+    def solver_tolerance(self) -> float:
+        """The relative accuracy that the user has asked of a step."""
+        return math.inf
+
+
+class AbstractDifferentialEquation(AbstractSystem):
+    """An ordinary or stochastic differential equation, whose noise is Brownian and whose step can be shortened."""
+
+    continuous: ClassVar[bool] = True
+
+    @abc.abstractmethod
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        """One step of any length up to `self.dt`."""
+
+    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
+        return self.step_by(state, noise, self.dt)
+
+    @property
+    def noise_kind(self) -> NoiseKind:
+        return NoiseKind.MOMENTS
+
+    def refined(self) -> AbstractSystem | None:
+        return HalfSteps(self)
+
+
+class AbstractWrappedSystem(AbstractSystem):
+    """Another system with a different step: a subclass gives `inner` and `step`, and overrides what else it changes."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def inner(self) -> AbstractSystem: ...
+    else:
+        inner: eqx.AbstractVar[AbstractSystem]
+
+    names = property(lambda self: self.inner.names)
+    dt = property(lambda self: self.inner.dt)
+    origins = property(lambda self: self.inner.origins)
+    noise_size = property(lambda self: self.inner.noise_size)
+    noise_kind = property(lambda self: self.inner.noise_kind)
+    timing = property(lambda self: self.inner.timing)
+    state_format = property(lambda self: self.inner.state_format)
+    scaling = property(lambda self: self.inner.scaling)
+
+    def observe(self, state: jax.Array) -> jax.Array:
+        return self.inner.observe(state)
+
+    def kick(self, state: jax.Array, push: jax.Array) -> jax.Array:
+        return self.inner.kick(state, push)
+
+
+class HalfSteps(AbstractWrappedSystem):
+    """Two steps of half the length. A Brownian bridge splits each increment, so both follow one noise path."""
+
+    inner: AbstractDifferentialEquation
+    noise_size = property(lambda self: 2 * self.inner.noise_size)
+
+    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
+        for half in split_increment(noise):
+            state = self.inner.step_by(state, half, self.dt / 2)
+        return state
+
+    def right_hand_side(self, state: jax.Array, noise: jax.Array, time: jax.Array) -> PyTree:
+        return self.inner.right_hand_side(state, noise[: self.inner.noise_size], time)
+
+
+def split_increment(noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The draws of two half steps, from those of the whole step followed by as many more."""
+    whole, bridge = noise[: len(noise) // 2], noise[len(noise) // 2 :]
+    return (whole + bridge) * 0.5**0.5, (whole - bridge) * 0.5**0.5

@@ -36,12 +36,13 @@ class Checkpoint:
 
     def remembered(self, name: str, choose: Callable[[], Any]) -> Any:
         """A choice of plain arrays and numbers, made once: another machine might round its way to another."""
+        name = _with_precision(name)
         if name not in self.contents["choices"]:
             self.contents["choices"][name] = choose()
         return self.contents["choices"][name]
 
     def entry(self, name: str) -> "Entry":
-        return Entry(self, name)
+        return Entry(self, _with_precision(name))
 
     def write(self, *, now: bool) -> None:
         if jax.process_index() > 0 or not (now or time.monotonic() > self.due):
@@ -69,6 +70,11 @@ class Checkpoint:
                 "Choose another path, or delete the file to begin again."
             )
         return contents
+
+
+def _with_precision(name: str) -> str:
+    """A run may find float32 too coarse and begin again, and the two must not be mixed."""
+    return f"{name}, in {jax.numpy.result_type(float)}"
 
 
 class Entry(NamedTuple):

@@ -18,7 +18,8 @@ from ._measure import AbstractMeasure, Chunk, Layout, measure_along_one_path, me
 from ._model import Model
 from ._moments import Moments
 from ._sampling import ROUNDS, Sampling
-from ._starts import PILOT, Starts, starts_along
+from ._schedule import PILOT, starts_along
+from ._starts import Starts
 
 # Operations in one call of a kernel on a CPU: about a tenth of a second, so that Ctrl-C and the bar are prompt.
 WORK_PER_CALL = 4e9
@@ -52,7 +53,10 @@ def run(
     with parallel.progress(sampling.samples, "samples", label) as advance:
         advance(totals[0].samples if totals else 0)
         job = _Job(model, measures, starts, sampling, words, width, layout, advance)
-        turns, span = math.ceil((sampling.paths - done) / width / jax.device_count()), width * jax.device_count()
+        turns, span = (
+            math.ceil((sampling.paths - done) / width / parallel.device_count()),
+            width * parallel.device_count(),
+        )
         shares = parallel.shares(math.ceil((sampling.paths - done) / width))
         work = functools.partial(job.turn, done, parallel.spread if turns == 1 else map)
         pending: list[Moments] = []
@@ -71,7 +75,7 @@ def run_draws(model: Model, measure: AbstractMeasure, starts: Starts, words: Any
 
     All share their starts and noise, so that their differences are the fit's uncertainty and little else.
     """
-    starts, paths = starts.from_pilot(), np.arange(PILOT, dtype=np.uint32)
+    starts, paths, groups = starts.from_pilot(), np.arange(PILOT, dtype=np.uint32), max(groups, 2)
     picks = Sampling(PILOT, starts.pool, groups).picks(paths)
     chunk, layout = (
         Chunk(starts.picked(picks), paths, picks >= 0, np.int32(0)),
@@ -100,11 +104,15 @@ def run_exact(model: Model, measure: AbstractMeasure, name: str) -> Any:
 
 def _chunking(model: Model, measures: Sequence[AbstractMeasure], sampling: Sampling) -> tuple[int, Layout]:
     """The paths in one call. A CPU wants few, in its cache. An accelerator wants all that its memory holds."""
+    if sampling.few:
+        return sampling.groups, Layout(sampling.groups, 1)
     if parallel.on_cpu():
         return PILOT, _on_a_cpu(model, sampling.groups)
     numbers = model.system.origins.shape[1] * (ROUNDS + 8 * max(measure.copies for measure in measures))
     lanes = min(MOST_LANES, max(PILOT, parallel.device_memory() // (32 * numbers)))
-    width = PILOT * min(lanes // PILOT, math.ceil(sampling.paths / PILOT / (1 if model.traced else jax.device_count())))
+    width = PILOT * min(
+        lanes // PILOT, math.ceil(sampling.paths / PILOT / (1 if model.traced else parallel.device_count()))
+    )
     fold = min(2 ** math.ceil(math.log2(sampling.rounds)), 2 ** int(math.log2(lanes // width)))
     return width, Layout(sampling.groups, fold)
 

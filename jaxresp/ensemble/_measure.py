@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from ..dynamics import Stream
-from ._lanes import MOST_DIFFERENTIATED, MOST_OPERATIONS, Lanes, Pack
+from ._lanes import MOST_DIFFERENTIATED, MOST_OPERATIONS, Lanes
 from ._model import Model
+from ._packing import Pack
 from ._tracing import kernel
 
 
@@ -51,6 +52,11 @@ class AbstractMeasure(eqx.Module):
         """Whether it takes derivatives of the step, which makes that three times as long to compile."""
         return True
 
+    @property
+    def reverse(self) -> bool:
+        """Whether it takes them in reverse mode."""
+        return False
+
 
 class Layout(eqx.Module):
     groups: int = eqx.field(static=True)
@@ -70,7 +76,8 @@ def measure_rounds(
     model: Model, measure: AbstractMeasure, layout: Layout, words: Any, first: Any, last: Any, chunk: Chunk
 ) -> dict[str, jax.Array]:
     """The sums over the rounds from `first` up to `last`, counted in folds."""
-    lanes = Lanes(model, chunk.draw, most_operations=MOST_DIFFERENTIATED if measure.differentiates else MOST_OPERATIONS)
+    most = MOST_DIFFERENTIATED if measure.differentiates else MOST_OPERATIONS
+    lanes = Lanes(model, chunk.draw, most_operations=most, reverse=measure.reverse)
     fold, tiles, width = layout.fold, layout.tiles, len(chunk.paths) // layout.tiles
 
     @jax.jit  # traced once, for its shapes and for the loop

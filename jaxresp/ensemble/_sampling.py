@@ -10,6 +10,7 @@ GROUPS = 64
 # Paths come in blocks of this many, each of which gives up to ROUNDS samples for one burn-in.
 BLOCK = 512
 ROUNDS = 32
+FEWEST_GROUPS = 16
 
 
 class Sampling(NamedTuple):
@@ -22,6 +23,11 @@ class Sampling(NamedTuple):
     samples: int
     pool: int = 0
     groups: int = GROUPS
+
+    @property
+    def few(self) -> bool:
+        """Whether there are so few samples that each is a group, and one short row holds them all."""
+        return self.groups < FEWEST_GROUPS
 
     @property
     def period(self) -> int:

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .. import parallel
+from .. import internals, parallel
 from ..errors import NumericalError
-from ._internals._jaxprs import hoist
 
 Carry = TypeVar("Carry")
+SMALL_MODEL = 1000  # operations in a step
 
 
 def is_traced(*trees: Any) -> bool:
@@ -33,21 +33,41 @@ def namespace(*trees: Any) -> Any:
 class kernel:
     """Compiles a function whose first argument is a `Model`, unless that model is being traced."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], *, brief: bool = False) -> None:
+        self.function, self.is_brief = function, brief
+
+    @classmethod
+    def brief(cls, function: Callable[..., Any]) -> "kernel":
+        """One that takes only a few steps, so that for a small model compiling it is most of its cost."""
+        return cls(function, brief=True)
 
     def __call__(self, model: Any, *arguments: Any) -> Any:
-        return (self.function if model.traced else _compiled(self.function, False))(model, *arguments)
+        if model.traced:
+            return self.function(model, *arguments)
+        return self._compiled(False, self.is_brief and model.cost <= SMALL_MODEL)(model, *arguments)
 
     def each(self, *arguments: Any) -> Any:
         """Run on every local device, each with its own part of the last argument, which `parallel.deal` made."""
-        return _compiled(self.function, jax.local_device_count() > 1)(*arguments)
+        if len(parallel.local_devices()) == 1:
+            return self._compiled(False)(*arguments)
+        return self._compiled(True)(*parallel.replicate(arguments[:-1]), arguments[-1])
+
+    def _compiled(self, per_device: bool, unoptimised: bool = False) -> Callable[..., Any]:
+        return _jitted(self.function, per_device, unoptimised, parallel.backend(), internals.is_plain())
 
 
 @functools.cache
-def _compiled(function: Callable[..., Any], per_device: bool) -> Any:
-    options = parallel.compiler_options(jax.default_backend())
+def _jitted(
+    function: Callable[..., Any], per_device: bool, unoptimised: bool, backend: str, _plain: bool
+) -> Callable[..., Any]:
+    options = internals.compiler_options(backend, unoptimised=unoptimised)
     return jax.jit(parallel.per_device(function) if per_device else function, compiler_options=options)
+
+
+def when(needed: Any, function: Callable[[], Carry], otherwise: Carry, traced: bool) -> Carry:
+    if traced:
+        return lax.cond(needed, function, lambda: otherwise)
+    return function() if needed else otherwise
 
 
 def iterate(unfinished: Callable[[Carry], Any], body: Callable[[Carry], Carry], carry: Carry, traced: bool) -> Carry:
@@ -62,7 +82,7 @@ def frozen(function: Callable[[], Carry], traced: bool) -> Carry:
     """Call a function that only chooses settings, so that no gradient enters it."""
     if not traced:
         return function()
-    pure, captured = hoist(function)
+    pure, captured = internals.hoist(function)
     return pure(lax.stop_gradient(captured))
 
 

@@ -3,6 +3,7 @@
 Populations of walkers are resampled in proportion to `|v|^q` (Vanneste, Phys. Rev. E 81, 036701, 2010).
 """
 
+import functools
 import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,13 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import PyTree
 
 from .. import arguments, parallel
 from ..dynamics import AbstractSystem, Stream, key_words
-from ..ensemble import MOST_DIFFERENTIATED, Lanes, Model, find_starts, kernel
+from ..ensemble import MOST_DIFFERENTIATED, Lanes, Model, Starts, find_starts, in_enough_precision, kernel
 from ..errors import InputError
 from ..results import GeneralizedLyapunov
 from ._estimators import Tangent
+from ._kick_size import linear_range
 
 CLONING, SHAKING, CHOOSING = 13, 2**12, 2**13  # purposes of the key and of streams
 POPULATIONS = 6
@@ -56,7 +59,7 @@ def generalized_lyapunov(
     orders: Any,
     *,
     walkers: int = 8192,
-    start: Any = None,
+    start: PyTree = None,
     burn_in: float | None = None,
     key: Any = None,
 ) -> GeneralizedLyapunov:
@@ -69,16 +72,30 @@ def generalized_lyapunov(
         system: Any system.
         orders: The values of q.
         walkers: The size of each of six populations.
-        start: `(n, variable)` states, in place of a burn-in.
+        start: States along a leading axis, in place of a burn-in.
         burn_in: The time to reach the stationary state. By default it is measured.
         key: A JAX key or an integer seed.
+
+    Returns:
+        `L(q)` for each unit of time, with its errors.
     """
-    model, words = Model.of(system, also=(key, start, orders)), key_words(key, CLONING)
+    stage = functools.partial(Model.of, system, also=(key, start, orders))
+    model, words = stage(), key_words(key, CLONING)
     if model.traced:
         raise InputError("generalized_lyapunov resamples its walkers, so it cannot run under jit, vmap or grad.")
     orders, walkers = _checked_orders(orders), arguments.count("walkers", walkers, 64, 2**24)
-    starts = find_starts(system, model, words, start, arguments.steps("burn_in", burn_in, system.dt), insist=False)
-    shared = parallel.replicate((model, words, starts.pilot, np.arange(walkers, dtype=np.uint32)))
+    lead = arguments.steps("burn_in", burn_in, system.dt)
+    run = lambda model: _cloned(
+        model, words, find_starts(system, model, words, start, lead, insist=False), orders, walkers
+    )
+    return in_enough_precision(model, lambda: stage(widen=True), run)
+
+
+def _cloned(model: Model, words: Any, starts: Starts, orders: np.ndarray, walkers: int) -> GeneralizedLyapunov:
+    system = model.system
+    shared = parallel.replicate(
+        (model, words, starts.pilot, _spread(model, starts), np.arange(walkers, dtype=np.uint32))
+    )
 
     def grow(order: float, stride: float, jitter: float, alive: int, populations: int = POPULATIONS) -> list[Any]:
         setting = Setting(np.float32(order), np.uint32(stride), np.float32(jitter), np.int32(alive), None)
@@ -117,8 +134,17 @@ def generalized_lyapunov(
             f"The estimate did not converge at order {lost}: "
             f"paths too rare for {walkers:,} walkers decide it, or they blew up."
         )
-        warnings.warn(findings[0], stacklevel=2)
+        warnings.warn(findings[0], stacklevel=5)
     return GeneralizedLyapunov(orders, value, se, system.unit, tuple(findings))
+
+
+def _spread(model: Model, starts: Starts) -> np.ndarray:
+    """`[state, 1]`: the scale of the shakes. For a phase, which spreads without bound, it is the linear range."""
+    spread, size = starts.pilot.std(axis=1) * model.free, len(model.effects)
+    if not model.system.noise_size and spread[:size].all():
+        linear = linear_range(model, starts, np.eye(size), spread[:size], 0 * spread[:size], 1)
+        spread[:size] = np.where(linear < spread[:size] / 4, linear, spread[:size])
+    return spread[:, None]
 
 
 def _best_agreement(rungs: Iterable[Estimate], scale: float) -> Estimate:
@@ -149,13 +175,15 @@ def _checked_orders(orders: Any) -> np.ndarray:
 
 
 @kernel
-def _grow(model: Model, words: Any, pilot: Any, paths: Any, setting: Setting) -> tuple[jax.Array, jax.Array]:
+def _grow(
+    model: Model, words: Any, pilot: Any, spread: Any, paths: Any, setting: Setting
+) -> tuple[jax.Array, jax.Array]:
     """For each interval: the log of the mean weight, and the standard deviation of the log-stretches."""
     lanes, size = Lanes(model, most_operations=MOST_DIFFERENTIATED), len(pilot)
     noise = lanes.stream(words, setting.population, paths)
     shakes = Stream.open(words, SHAKING + setting.population, size, paths)
     offsets = Stream.open(words, CHOOSING + setting.population, 1, paths[:1])
-    least, most, spread = (part(pilot, axis=1, keepdims=True) for part in (jnp.min, jnp.max, jnp.std))
+    least, most = pilot.min(axis=1, keepdims=True), pilot.max(axis=1, keepdims=True)
     stride, alive = setting.stride, paths < setting.walkers
     step = lambda carry, noise, _: Tangent().step(lanes, carry, noise)
 
@@ -183,5 +211,5 @@ def _grow(model: Model, words: Any, pilot: Any, paths: Any, setting: Setting) ->
         clones = jnp.concatenate([lanes.unpack(states), vectors / jnp.exp(logs)])[:, parents]
         return (clones[:size], clones[size:], low, high), (top + jnp.log(totals[-1] / setting.walkers), logs.std())
 
-    first = pilot[:, paths % pilot.shape[1]], shakes.uniform(INTERVALS) - 0.5, least, most
+    first = pilot[:, paths % pilot.shape[1]], (shakes.uniform(INTERVALS) - 0.5) * model.free[:, None], least, most
     return lax.scan(interval, first, jnp.arange(INTERVALS, dtype=jnp.uint32))[1]

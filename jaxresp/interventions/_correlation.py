@@ -7,11 +7,12 @@ import numpy as np
 
 from .. import arguments
 from ..dynamics import AbstractSystem
+from ..ensemble import Steady
 from ..errors import InputError
 from ..results import Response
 from ..series import Scaling, Series, as_series, check_response_size, usable
 from ._experiment import Grid
-from ._simulate import simulate
+from ._simulate import record, simulate
 
 BLOCKS = 32
 TRAJECTORIES = 256
@@ -41,7 +42,9 @@ def correlation(
         grid = Grid.of(source, horizon, every)
         every = grid.stride * grid.shown * source.dt
         length = duration or HORIZONS_EACH * horizon
-        source = simulate(source, length, every=every, trajectories=TRAJECTORIES, burn_in="auto", key=key)
+        source = record(source, length, every, TRAJECTORIES, None, "auto", key, Steady.LEVELS)
+        if not isinstance(source, Series):
+            raise InputError("correlation cannot run under jit, vmap or grad. Take the products of simulate's values.")
     series = usable(as_series(source))
     steps, stride = arguments.time_grid("horizon", horizon, every, series.dt)
     check_response_size(steps // stride, len(series.names))
@@ -88,7 +91,8 @@ def memory_time(system: AbstractSystem, *, key: Any = None) -> float:
     """A round time by which the correlations of a system have died away, up to about 6,000 steps."""
     every = system.dt
     while True:
-        result = correlation(system, 16 * every, every=every, duration=32 * every, key=key)
+        paths = simulate(system, 32 * every, every=every, trajectories=TRAJECTORIES, burn_in="auto", key=key)
+        result = correlation(paths, 16 * every)
         alive = (np.abs(result.value) - 2 * result.se > 0.05).any(axis=(1, 2))
         if not alive[-4:].any() or every > 100 * system.dt:
             return float(f"{max(result.lags[alive][-1] * 1.5, 10 * system.dt):.1g}")

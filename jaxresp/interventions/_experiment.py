@@ -1,36 +1,36 @@
 """The checked settings of one response experiment, in the system's own units."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
 from ..dynamics import AbstractSystem
 from ..ensemble import (
+    FEWEST_GROUPS,
     GROUPS,
     LARGE_STATE,
     PILOT,
     Checkpoint,
+    Entry,
     Model,
     Moments,
     Sampling,
     Starts,
+    blow_up_hint,
     frozen,
-    kernel,
     namespace,
     run,
-    settle,
 )
-from ..errors import InputError
+from ..errors import InputError, NumericalError
+from ._causes import Causes
 from ._estimators import AbstractEstimator
+from ._kick_size import Scales, scales_of
 from ._measures import Kicks
 
 MOST_SUMS = 2**27
-FEWEST_GROUPS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,32 +52,9 @@ class Grid:
         stride = apart if 8 * stride < min(apart, finest) else stride
         return cls(steps // stride + 1, stride, apart // stride)
 
-
-@dataclasses.dataclass(frozen=True)
-class Causes:
-    """A unit of each cause is `norms` times its row of `pushes`."""
-
-    names: tuple[str, ...]
-    pushes: np.ndarray
-    norms: np.ndarray
-
-    @classmethod
-    def of(cls, system: AbstractSystem, causes: Iterable[str] | Mapping[str, Any] | None) -> "Causes":
-        size = len(system.names)
-        if isinstance(causes, Mapping):
-            names = tuple(map(str, causes))
-            patterns = np.array([_pattern(name, pattern, size) for name, pattern in causes.items()])
-        else:
-            chosen = arguments.positions("causes", system.names if causes is None else causes, system.names)
-            names, patterns = (
-                tuple(system.names[at] for at in chosen),
-                1.0 * np.equal.outer(chosen, range(size)),
-            )
-        if not names:
-            raise InputError("causes is empty. Name at least one variable, or leave it out for all.")
-        patterns = patterns / system.scaling.scale
-        norms = np.abs(patterns).max(axis=1)
-        return cls(names, patterns / norms[:, None], norms)
+    @property
+    def steps(self) -> int:
+        return (self.lags - 1) * self.stride
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,35 +65,46 @@ class Experiment:
     grid: Grid
     causes: Causes
     squares: bool
-    groups: int
-    centre: Any  # [effect]: typical values
-    reach: Any  # [cause]: the push that moves the state by one standard deviation
-    magnitude: Any  # [cause]: the size of the numbers that a push is added to
-    checkpoint: Checkpoint | None = None
+    scales: Scales
+    checkpoint: Checkpoint | None
 
     @classmethod
-    def of(cls, model: Model, starts: Starts, words: Any, grid: Grid, causes: Causes, squares: bool) -> "Experiment":
-        groups = groups_for(grid.lags * len(model.effects) * (1 + squares) * len(causes.names))
-        groups = FEWEST_GROUPS if len(starts.pilot) >= LARGE_STATE else groups  # a CPU then steps one path of each
+    def of(
+        cls,
+        model: Model,
+        starts: Starts,
+        words: Any,
+        grid: Grid,
+        causes: Causes,
+        *,
+        squares: bool,
+        kicked: bool,
+        checkpoint: Checkpoint | None,
+    ) -> Self:
+        """`kicked` says whether finite kicks of our own choosing may be needed."""
+        survey = lambda: tuple(scales_of(model, starts, words, causes.pushes, grid.steps, kicked))
+        scales = frozen(survey, model.traced) if checkpoint is None else checkpoint.remembered("scales", survey)
+        return cls(model, starts, words, grid, causes, squares, Scales(*scales), checkpoint)
 
-        def survey() -> tuple[Any, Any, Any]:
-            xp = jnp if model.traced else np
-            visible, effects = map(xp.asarray, _readings(model, starts.pilot))
-            spread, size = _spread(visible), xp.abs(visible).max(axis=1)
-            if starts.given and (model.traced or not spread.all()):  # see how far the paths part by themselves
-                ends = settle(model, words, starts.pilot, grid.lags * grid.stride, jitter=0)
-                spread = xp.where(spread > 0, spread, xp.nan_to_num(_spread(xp.asarray(_readings(model, ends)[0]))))
-            at_rest = spread <= 8 * jnp.finfo(size.dtype).eps * size + 1e-18
-            spread = xp.where(at_rest, 0.02 * xp.where(size > 1e-15, size, 1), spread)
-            reach = 1 / xp.linalg.norm(causes.pushes / spread, axis=1)
-            return effects.mean(axis=1), reach, (np.abs(causes.pushes) * size).max(axis=1)
+    @property
+    def single_path(self) -> bool:
+        """Whether there is one start and no noise, so that its derivative is the whole answer."""
+        return self.starts.pool == 1 and not self.model.system.noise_size
 
-        return cls(model, starts, words, grid, causes, squares, groups, *frozen(survey, model.traced))
+    @property
+    def groups(self) -> int:
+        most = groups_for(self.grid.lags * len(self.model.effects) * (1 + self.squares) * len(self.causes.names))
+        if 0 < self.starts.pool <= FEWEST_GROUPS // 2 and not self.model.system.noise_size:
+            return 2 ** (self.starts.pool - 1).bit_length()
+        return FEWEST_GROUPS if len(self.starts.pilot) >= LARGE_STATE else most  # a CPU then steps one path of each
+
+    def entry(self, name: str) -> Entry | None:
+        return None if self.checkpoint is None else self.checkpoint.entry(name)
 
     def measure(self, estimator: AbstractEstimator, sizes: Any, active: Any = None) -> Kicks:
-        xp = namespace(sizes, active, self.centre)
+        xp = namespace(sizes, active, self.scales, self.causes.pushes)
         pushes, sizes, centre = (
-            xp.asarray(x, jnp.result_type(float)) for x in (self.causes.pushes, sizes, self.centre)
+            xp.asarray(x, jnp.result_type(float)) for x in (self.causes.pushes, sizes, self.scales.centre)
         )
         active = xp.asarray(self.grid.lags if active is None else active, np.int32)
         return Kicks(estimator, pushes, sizes, centre, active, self.grid.lags, self.grid.stride, self.squares)
@@ -127,13 +115,17 @@ class Experiment:
     def trials(self, *settings: tuple[AbstractEstimator, Any]) -> list[Moments]:
         """A small run for each estimator and its sizes. All trials share their starts and noise."""
         measures = [self.measure(*setting) for setting in settings]
-        return run(
-            self.model,
-            measures,
-            self.starts.from_pilot(),
-            Sampling(PILOT, PILOT, self.groups),
-            self.words,
-            label="trial",
+        sampling = Sampling(PILOT, PILOT, self.groups)
+        if sampling.few:
+            return run(self.model, measures, self.starts, self.sampling(self.starts.pool), self.words, label="trial")
+        return run(self.model, measures, self.starts.from_pilot(), sampling, self.words, label="trial")
+
+
+def check_finite(experiment: Experiment, moments: Moments) -> None:
+    if failed := int(moments.sums["failed"].sum()):
+        raise NumericalError(
+            f"{failed:,} of {moments.samples:,} paths blew up before the horizon, or gave effects that are not finite. "
+            f"The system is unstable, or the kick is too large{blow_up_hint(experiment.model.system)}."
         )
 
 
@@ -147,28 +139,9 @@ def groups_for(values: int) -> int:
     return GROUPS if values * GROUPS <= MOST_SUMS // 64 else FEWEST_GROUPS
 
 
-@kernel
-def _readings(model: Model, states: Any) -> tuple[jax.Array, jax.Array]:
-    return jax.vmap(model.system.observe, -1, -1)(states), jax.vmap(model.read, -1, -1)(states)
-
-
-def _spread(values: Any) -> Any:
-    return (values - values[:, :1]).std(axis=1)
-
-
 def _round_spacing(steps: int) -> int:
     """The steps between at most 128 lags: a round number, and one that divides the horizon if any does."""
     rounds = [base * 10**power for base in (5, 1, 25, 2, 4) for power in range(18)]  # the roundest first
     enough = [part for part in rounds if steps / 128 <= part <= steps / 32]
     exact = (part for part in (*enough, *range(min(enough), max(enough))[: 10**5]) if steps % part == 0)
     return next(exact, enough[0])
-
-
-def _pattern(name: Any, pattern: Any, size: int) -> np.ndarray:
-    try:
-        vector = np.asarray(pattern, float)
-    except (TypeError, ValueError):
-        vector = np.empty(0)
-    if vector.shape != (size,) or not np.isfinite(vector).all() or not vector.any():
-        raise InputError(f"The pattern {name!r} in causes must be {size} finite numbers, not all zero.")
-    return vector

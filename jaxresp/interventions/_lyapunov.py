@@ -1,5 +1,7 @@
 """`lyapunov`: the spectrum, from tangent vectors along many paths that are kept orthonormal."""
 
+import dataclasses
+import functools
 import math
 import warnings
 from typing import Any, NamedTuple
@@ -8,41 +10,54 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import PyTree
 
-from .. import arguments, parallel
-from ..dynamics import AbstractSystem, Stream, key_words
+from .. import arguments
+from ..dynamics import DDE, AbstractSystem, key_words
 from ..ensemble import (
-    MOST_DIFFERENTIATED,
     PILOT,
-    Lanes,
     Model,
+    Patience,
+    Starts,
+    blow_up_hint,
+    check_collapse,
+    check_rounding,
     find_starts,
     frozen,
-    kernel,
+    in_enough_precision,
     namespace,
+    probe,
     refuse_gradient,
-    settle,
 )
 from ..errors import InputError, NumericalError
+from ..findings import Finding
+from ..internals import Smoothness
 from ..results import Lyapunov, Status
-from ._estimators import Tangent
+from ._frames import E_FOLDS, INTERVALS, LONGEST_INTERVAL, Frames, Walk, stretch
+from ._gradients import readings_after, with_central_differences
+from ._step_error import RICHARDSON, finer_model
 
-LYAPUNOV, FRAMES = 12, 2**12  # purposes of the key and of a stream
-INTERVALS = 64  # in one call of the kernel
-LONGEST_INTERVAL = 1024
-# Between two orthonormalisations, vectors part by about this many e-folds.
-E_FOLDS = 3.0
+LYAPUNOV = 12  # the purpose of its key
 MOST_WORK = 2e12
+LONGEST_RUN = 2**23
 TRACED_CALLS = 9
+# A delay equation has infinitely many exponents. By default it gives this many more than it has variables.
+BEYOND_THE_VARIABLES = 4
 CHAOTIC = (
     "In chaos the gradient of an exponent along paths is meaningless. Take a difference between two parameter values."
 )
 
 
-class Frames(NamedTuple):
-    states: Any  # [state, path]
-    vectors: Any  # [vector, state, path]
-    paths: Any
+class _Summary(NamedTuple):
+    """For one step, largest first."""
+
+    exponents: Any
+    se: Any
+    shortfall: Any  # how many times longer the run must be for each to converge; at most 1 once it has
+
+    @property
+    def settled(self) -> Any:
+        return self.shortfall <= 1
 
 
 def lyapunov(
@@ -52,7 +67,7 @@ def lyapunov(
     tolerance: float = 0.003,
     duration: float | None = None,
     window: float | None = None,
-    start: Any = None,
+    start: PyTree = None,
     burn_in: float | None = None,
     key: Any = None,
 ) -> Lyapunov:
@@ -63,17 +78,24 @@ def lyapunov(
 
     Args:
         system: Any system. Nearby paths share their noise.
-        count: How many of the largest exponents. By default, all.
+        count: How many of the largest exponents. By default all, or for a `DDE` four more than its variables.
         tolerance: The standard error wanted, as a share of each exponent or of the largest, whichever is more.
         duration: The length of each path after its vectors have settled, in place of a tolerance.
         window: The time that each finite-time exponent spans.
-        start: `(n, variable)` states, in place of a burn-in.
+        start: States along a leading axis, in place of a burn-in.
         burn_in: The time to reach the stationary state. By default it is measured.
         key: A JAX key or an integer seed.
+
+    Returns:
+        The exponents for each unit of time, largest first. Their errors cover the sampling and the solver's step.
     """
-    model, words = Model.of(system, also=(key, start)), key_words(key, LYAPUNOV)
-    size, tolerance = system.origins.shape[1], arguments.fraction("tolerance", tolerance)
-    count = arguments.count("count", size if count is None else count, most=size)
+    stage = functools.partial(Model.of, system, also=(key, start))
+    model, words = stage(), key_words(key, LYAPUNOV)
+    if model.traits.in_state is Smoothness.FOREIGN:
+        raise InputError("Exponents need the step's derivative in forward mode. Give its callback a jax.custom_jvp.")
+    size, tolerance = int(model.free.sum()), arguments.fraction("tolerance", tolerance)
+    usual = min(size, len(system.names) + BEYOND_THE_VARIABLES) if isinstance(system, DDE) else size
+    count = arguments.count("count", usual if count is None else count, most=size)
     if count * size > 10**7:
         raise InputError(
             f"{count} vectors of {size} numbers need about {count * size * 1e-6:.0f} GB. Ask for fewer with count=."
@@ -82,127 +104,83 @@ def lyapunov(
         None if time is None else arguments.time_grid(name, time, None, system.dt)[0]
         for name, time in [("duration", duration), ("window", window)]
     )
-    starts = find_starts(system, model, words, start, arguments.steps("burn_in", burn_in, system.dt), insist=False)
+    lead = arguments.steps("burn_in", burn_in, system.dt)
     width = int(np.clip(2 ** int(math.log2(1 + 2**15 / (count * size))), 16, PILOT // 2))
-    walk = _Walk(model, words, count, width)
-    if model.traced:
-        return _traced(walk, starts, steps, span, tolerance)
+
+    def run(model: Model) -> Lyapunov:
+        starts = find_starts(system, model, words, start, lead, insist=False)
+        walk = Walk(model, words, count, width)
+        result = (_traced if model.traced else _plain)(walk, starts, steps, span, tolerance, patience)
+        return dataclasses.replace(result, complete=count == size, unit=system.unit)
+
+    patience = Patience()
+    return in_enough_precision(model, lambda: stage(widen=True), run)
+
+
+def _plain(
+    walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float, patience: Patience
+) -> Lyapunov:
+    model, dt, (size, count) = walk.model, walk.model.system.dt, (len(starts.pilot), walk.count)
     frames, stride = walk.begin(starts.pilot)
     frames, before = walk.advance(frames, math.ceil((steps or 4 * INTERVALS * stride) / 4), stride)
-    length = steps or INTERVALS * stride
+    length, late = steps or INTERVALS * stride, False
+    longest = min(LONGEST_RUN, MOST_WORK / (2 * (model.cost + count * size) * count * walk.width))
     while True:
         frames, rates = walk.advance(frames, length, stride)
+        states = np.concatenate([own.states for own in frames], axis=1)
         if not np.isfinite(rates).all():
-            raise NumericalError(
-                f"The paths blew up: the system is unstable, or its step dt={system.dt:g} is too large."
-            )
-        exponents, se, settled = _summary(rates, before, tolerance, length, stride, strict=steps is None)
-        if (
-            settled.all()
-            or steps
-            or 4 * length * (model.cost + count * size) * count * width > MOST_WORK
-            or length > 2**22
-        ):
+            raise NumericalError(f"The paths blew up: the system is unstable{blow_up_hint(model.system)}.")
+        check_collapse(model, states)
+        states = states[:, np.arange(PILOT) % states.shape[1]]
+        check_rounding(model, states, probe(model, states))
+        summary = _summary(rates, before, tolerance, length, stride, strict=steps is None)
+        if summary.settled.all() or steps or 2 * length > longest:
+            break
+        # A long run is begun only if it promises to converge, and then it is never made in vain.
+        if not late and (late := patience.runs_out()) and length * summary.shortfall.max() > 2 * longest:
+            late = False
             break
         before, length = rates, 2 * length
-    span = span or 4 * stride
-    findings = [] if starts.found else ["The system has no stationary state, so the paths begin at its initial state."]
-    if not settled.all():
-        findings.append(
-            f"Over {length * system.dt:g} time units, {(~settled).sum()} of the exponents did not converge. "
-            "Raise tolerance=, or set a longer duration=."
+    findings = []
+    if not starts.found:
+        text = "The system has no one stationary state, so the paths begin at its initial state."
+        findings.append(Finding("not stationary", text))
+    if not summary.settled.all():
+        text = (
+            f"Over {length * dt:g} time units, {(~summary.settled).sum()} of the exponents did not converge"
+            f"{' to the tolerance' if late else ''}. Raise tolerance=, or set a longer duration=."
         )
-        warnings.warn(findings[-1], stacklevel=2)
+        findings.append(Finding("not converged", text))
+        warnings.warn(text, stacklevel=5)
+    span = int(span or 4 * stride)
+    error = _step_error(walk, frames, states, summary, max(length // 8, 1), stride, tolerance)
     return Lyapunov(
-        exponents=np.where(settled, exponents, np.nan) / system.dt,
-        se=se / system.dt,
-        finite_time=walk.advance(frames, span, stride)[1].T / system.dt,
-        window=span * system.dt,
-        status=Status.OK if settled.all() else Status.NOT_CONVERGED,
-        complete=count == size,
-        unit=system.unit,
+        exponents=np.where(summary.settled | late, summary.exponents, np.nan) / dt,
+        se=np.hypot(summary.se, error) / dt,
+        finite_time=walk.advance(frames, span, stride)[1].T / dt,
+        window=span * dt,
+        status=Status.OK if summary.settled.all() else Status.NOT_CONVERGED,
         findings=tuple(findings),
     )
 
 
-class _Walk:
-    """Two or more populations of `width` paths, each with `count` vectors."""
-
-    def __init__(self, model: Model, words: Any, count: int, width: int) -> None:
-        self.model, self.words, self.count, self.width, self.calls = model, words, count, width, 0
-
-    def begin(self, pilot: Any) -> tuple[list[Frames], Any]:
-        """Random frames at typical states, and the steps between orthonormalisations."""
-        xp, size = namespace(pilot), len(pilot)
-        vectors = np.random.default_rng(0).standard_normal((2, self.count, size, self.width)).astype(pilot.dtype)
-        paths = np.arange(2 * self.width, dtype=np.uint32).reshape(2, -1)
-        frames = [Frames(pilot[:, own], first, own) for own, first in zip(paths, vectors, strict=True)]
-        frames, stride = self._call(frames, np.arange(INTERVALS) < 1)[0], 1
-        for _ in range(1 if self.model.traced else 2):  # the second look sees vectors that have begun to settle
-            frames, logs = self._call(frames, stride * np.ones(INTERVALS, int))
-            logs = xp.nan_to_num(logs[INTERVALS // 2 :] / stride)
-            reach = xp.sqrt((xp.maximum(logs.max(axis=1), 0) - xp.minimum(logs.min(axis=1), 0)) ** 2).mean()
-            stride = xp.clip(E_FOLDS / (reach + 1e-30), 1, LONGEST_INTERVAL).astype(int)
-        return frames, stride if self.model.traced else int(parallel.agreed(stride))
-
-    def advance(self, frames: list[Frames], steps: int, stride: int) -> tuple[list[Frames], Any]:
-        """The frames later, and `[vector, path]`: the mean log-stretch in one step."""
-        total = 0
-        with parallel.progress(steps, "steps", "lyapunov") as advance:
-            for first in range(0, steps, INTERVALS * stride):
-                counts = np.clip(steps - first - stride * np.arange(INTERVALS), 0, stride)
-                frames, logs = self._call(frames, counts)
-                total = total + logs.sum(axis=0, dtype=float)
-                advance(int(counts.sum()))
-        return frames, total / steps
-
-    def _call(self, frames: list[Frames], counts: Any) -> tuple[list[Frames], Any]:
-        self.calls += 1
-        shared = self.model, self.words, np.uint32(self.calls), counts.astype(np.uint32)
-        if self.model.traced:
-            results = [stretch(*shared, jax.tree.map(lambda *parts: jnp.concatenate(parts, -1), *frames))]
-        else:
-            results = parallel.spread_batch(lambda own: stretch.each(*shared, own), frames)
-        return [own for own, _ in results], namespace(results).concatenate([logs for _, logs in results], axis=-1)
+def _step_error(
+    walk: Walk, frames: list[Frames], states: Any, summary: _Summary, steps: int, stride: int, tolerance: float
+) -> Any:
+    """How far the exponents clearly move at half the step, along the same noise."""
+    if (finer := finer_model(walk.model, states, stride, tolerance / 10, brief=False)) is None:
+        return 0.0
+    other = Walk(finer, walk.words, walk.count, walk.width)
+    other.calls, rates = walk.calls, []
+    for each in (walk, other):  # the first stretch lets the vectors turn to the new step's directions
+        rates.append(each.advance(each.advance(frames, steps, stride)[0], steps, stride)[1])
+    changes = np.nan_to_num(rates[0] - rates[1])[np.argsort(-rates[0].mean(axis=1))]
+    clear = np.maximum(changes.mean(axis=1) ** 2 - 9 * changes.var(axis=1) / changes.shape[1], 0)
+    return np.where(np.isfinite(summary.exponents), RICHARDSON * np.sqrt(clear), 0)
 
 
-@kernel
-def stretch(model: Model, words: Any, purpose: Any, counts: Any, frames: Frames) -> tuple[Frames, jax.Array]:
-    """Orthonormalise after each of `counts` steps. The second result is `[interval, vector, path]`: log-stretches."""
-    lanes = Lanes(model, most_operations=MOST_DIFFERENTIATED)
-    stream: Stream = lanes.stream(words, FRAMES + purpose, frames.paths)
-    step = lambda carry, noise, _: Tangent().step(lanes, carry, noise)
-
-    def interval(carry: Any, span: tuple[jax.Array, jax.Array]) -> Any:
-        states, vectors = lanes.advance(
-            step, (carry[0], jax.vmap(lanes.pack)(carry[1])), stream, *span, LONGEST_INTERVAL
-        )
-        vectors, lengths = _orthonormal(jax.vmap(lanes.unpack)(vectors))
-        return (states, vectors), jnp.where(span[1] > 0, jnp.log(lengths), 0)
-
-    (states, vectors), logs = lanes.scan(
-        interval, (lanes.pack(frames.states), frames.vectors), (jnp.cumsum(counts) - counts, counts)
-    )
-    return Frames(lanes.unpack(states), vectors, frames.paths), logs
-
-
-def _orthonormal(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Modified Gram-Schmidt on every path at once. A vector that is lost keeps a tiny length."""
-    count, tiny = len(vectors), jnp.finfo(vectors.dtype).tiny * 1e4
-    inner: Any = lambda left, right: (
-        sum(jnp.unstack(left * right, axis=-2)) if vectors.shape[1] <= 12 else (left * right).sum(axis=-2)
-    )
-
-    def column(vectors: jax.Array, index: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        length = jnp.sqrt(inner(vectors[index], vectors[index]) + tiny)
-        unit = vectors[index] / length
-        return vectors - inner(vectors, unit)[:, None] * unit, (unit, length)
-
-    return lax.scan(column, vectors, jnp.arange(count))[1]
-
-
-def _summary(rates: Any, before: Any, tolerance: float, steps: Any, stride: Any, strict: bool) -> tuple[Any, Any, Any]:
-    """The exponents for one step, their errors, and whether each agrees with the stretch before it."""
+def _summary(rates: Any, before: Any, tolerance: float, steps: Any, stride: Any, strict: bool) -> _Summary:
+    """From `[vector, path]` rates. An exponent has converged once it agrees with the stretch `before`."""
     xp, root = namespace(rates), math.sqrt(rates.shape[1] - 1)
     exponents, se = rates.mean(axis=1), xp.sqrt(rates.var(axis=1) + 1e-30) / root
     erased = exponents < np.log(jnp.finfo(jnp.result_type(float)).eps) + 4  # all that is left of it is rounding
@@ -210,51 +188,50 @@ def _summary(rates: Any, before: Any, tolerance: float, steps: Any, stride: Any,
     neutral = sizes * steps < 1.5  # no more than a power of time would give, so it only falls as 1 / time
     allowed = tolerance * xp.maximum(xp.maximum(sizes, sizes[0]), E_FOLDS / stride * xp.where(neutral, 3, 0.1)) + 1e-7
     change = xp.abs(exponents - before.mean(axis=1))
-    settled = (change <= allowed + 3 * (rates - before).std(axis=1) / root) & ((se <= allowed) | (not strict))
+    shortfall = xp.maximum(change / (allowed + 3 * (rates - before).std(axis=1) / root), strict * (se / allowed) ** 2)
     # Paths that all see the same Jacobian agree to the last digit, and then the remaining drift is the error.
     se = xp.where(neutral | (change > 4 * (rates - before).std(axis=1) / root), xp.hypot(se, change), se)
     order = xp.argsort(-exponents)
-    return xp.where(erased, -np.inf, exponents)[order], xp.where(erased, 0, se)[order], (settled | erased)[order]
+    parts = (-np.inf, exponents), (0, se), (0, shortfall)
+    return _Summary(*(xp.where(erased, *pair)[order] for pair in parts))
 
 
-def _traced(walk: _Walk, starts: Any, steps: int | None, span: int | None, tolerance: float) -> Lyapunov:
+def _traced(walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float, _: Patience) -> Lyapunov:
     model, dt = walk.model, walk.model.system.dt
-    (frames,), natural = frozen(lambda: walk.begin(starts.pilot), True)
+    (first,), natural = frozen(lambda: walk.begin(starts.pilot), True)
     calls, stride = (TRACED_CALLS, natural) if steps is None else (max(3, math.ceil(1.5 * steps / INTERVALS)), 1)
-    settling = calls // 3
-    # The states begin again from the origins, so that a gradient sees the stationary state change.
-    seeds = starts.seeds(frames.paths).states
-    frames = frames._replace(states=seeds if starts.given else settle(model, walk.words, seeds, starts.burn_in))
-
-    def call(frames: Frames, purpose: jax.Array) -> Any:
-        frames, logs = stretch(model, walk.words, purpose, jnp.full(INTERVALS, stride, jnp.uint32), frames)
-        return frames, logs.sum(axis=0) / (INTERVALS * stride)
-
-    frames, rates = lax.scan(jax.checkpoint(call), frames, 2 + jnp.arange(1, calls + 1, dtype=jnp.uint32))
-    exponents, se, settled = _summary(
-        rates[settling:].mean(axis=0),
-        rates[settling // 2 : settling].mean(axis=0),
-        tolerance,
-        (calls - settling) * INTERVALS * stride,
-        natural,
-        False,
-    )
-    chaotic = lax.stop_gradient((exponents[0] > 3 * se[0] + 1e-3 * jnp.abs(exponents[-1])) & starts.found)
-    exponents, refused = refuse_gradient(exponents, chaotic.astype(float), CHAOTIC)
+    settling, paths = calls // 3, np.arange(2 * walk.width, dtype=np.uint32)
     pieces = 4 if span is None else math.ceil(span / LONGEST_INTERVAL) if steps is None else span
     counts = (
         jnp.full(4, stride)
         if span is None
         else np.diff(np.linspace(0, span, min(span, max(pieces, INTERVALS)) + 1, dtype=int))
     )
-    logs = stretch(model, walk.words, 2 + calls + 1, jnp.asarray(counts, jnp.uint32), frames)[1]
-    faults = [~jnp.isfinite(rates).all(), refused > 0, ~settled.all()]
-    return Lyapunov(
-        exponents=exponents / dt,
-        se=se / dt,
-        finite_time=logs.sum(axis=0).T / (counts.sum() * dt),
-        window=counts.sum() * dt,
-        status=jnp.select(faults, [Status.BLEW_UP, Status.CHAOTIC_GRADIENT, Status.NOT_CONVERGED], Status.OK),
-        complete=walk.count == len(starts.pilot),
-        unit=model.system.unit,
-    )
+
+    def call(frames: Frames, purpose: jax.Array) -> tuple[Frames, jax.Array]:
+        frames, logs = stretch(model, walk.words, purpose, jnp.full(INTERVALS, stride, jnp.uint32), frames)
+        return frames, logs.sum(axis=0) / (INTERVALS * stride)
+
+    def measured() -> tuple[jax.Array, jax.Array]:
+        # The states begin again from the origins, so that a gradient sees the stationary state change.
+        frames = first._replace(states=jnp.asarray(starts.settled(model, walk.words, paths)))
+        frames, rates = lax.scan(jax.checkpoint(call), frames, 2 + jnp.arange(1, calls + 1, dtype=jnp.uint32))
+        return rates, stretch(model, walk.words, 2 + calls + 1, jnp.asarray(counts, jnp.uint32), frames)[1].sum(axis=0)
+
+    if model.traits.in_all is Smoothness.SMOOTH:
+        rates, logs = measured()
+    else:  # the Jacobian jumps, even at a kink
+        gauge = lambda: readings_after(model, starts, walk.words, INTERVALS * stride)
+        rates, logs = with_central_differences(measured, measured, gauge, len(paths) * INTERVALS * calls)
+    stretches = rates[settling:].mean(axis=0), rates[settling // 2 : settling].mean(axis=0)
+    exponents, se, shortfall = _summary(*stretches, tolerance, (calls - settling) * INTERVALS * stride, natural, False)
+    chaotic = lax.stop_gradient((exponents[0] > 3 * se[0] + 1e-3 * jnp.abs(exponents[-1])) & starts.found)
+    exponents, refused = refuse_gradient(exponents, chaotic.astype(float), CHAOTIC)
+    faults = {
+        Status.IMPRECISE: starts.imprecise,
+        Status.BLEW_UP: ~jnp.isfinite(rates).all(),
+        Status.CHAOTIC_GRADIENT: refused > 0,
+        Status.NOT_CONVERGED: ~(shortfall <= 1).all(),
+    }
+    window = counts.sum() * dt
+    return Lyapunov(exponents / dt, se / dt, logs.T / window, window, Status.first_of(faults))

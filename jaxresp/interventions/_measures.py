@@ -95,6 +95,10 @@ class Adjoints(AbstractMeasure):
     def copies(self) -> int:
         return 16 + self.lags // 8  # the state at each lag is kept
 
+    @property
+    def reverse(self) -> bool:
+        return True
+
     def __call__(self, lanes: Lanes, states: Pack, stream: Stream, tally: Tally) -> dict[str, jax.Array]:
         def pull(function: Any, point: Any, cotangents: Any) -> Any:
             return jax.vmap(jax.vjp(function, point)[1])(cotangents)[0]

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..dynamics import NoiseKind
 from ..ensemble import PILOT, AbstractMeasure, Model, Moments, frozen, kernel, namespace
 from ..errors import InputError
+from ..internals import Smoothness
 from ._estimators import AbstractEstimator, Central, OneSided, PathKernel, Tangent
-from ._experiment import Experiment
+from ._experiment import Experiment, check_finite
 from ._measures import Adjoints
 
 ESTIMATORS = ("auto", "tangent", "reverse", "central", "one-sided", "path-kernel")
@@ -39,9 +41,9 @@ class Recipe(NamedTuple):
         return early, experiment.measure(self.estimator, self.sizes, xp.where(self.switch < grid.lags, grid.lags, 0))
 
 
-def choose(experiment: Experiment, estimator: str, kick: float | None, samples: int, stationary: bool) -> Recipe:
-    model, starts, lags = experiment.model, experiment.starts, experiment.grid.lags
-    sizes = _default_sizes(experiment, samples) if kick is None else _given_sizes(experiment, kick)
+def choose(experiment: Experiment, estimator: str, kick: Any, samples: int, stationary: bool) -> Recipe:
+    model, lags = experiment.model, experiment.grid.lags
+    sizes = experiment.scales.kicks(samples) if kick is None else _given_sizes(experiment, kick)
     reversible = stationary and not experiment.squares
     if estimator == "reverse" and not reversible:
         raise InputError('estimator="reverse" gives the mean response in the stationary state of equations only.')
@@ -53,7 +55,7 @@ def choose(experiment: Experiment, estimator: str, kick: float | None, samples: 
         return Recipe("tangent", estimator, OneSided(), 0, sizes)
     if kick is not None:
         return Recipe("tangent", "central", Central(), 0, sizes)
-    if starts.pool == 1 and not model.system.noise_size and estimator == "auto":  # one path, and its exact derivative
+    if experiment.single_path and estimator == "auto" and model.traits.in_state < Smoothness.FOREIGN:
         return Recipe("tangent", "central", Central(), lags, sizes)
     if estimator == "central" or not model.smooth:
         return Recipe(
@@ -64,11 +66,13 @@ def choose(experiment: Experiment, estimator: str, kick: float | None, samples: 
             frozen(lambda: _smaller_if_free(experiment, sizes), model.traced),
         )
     many_causes = len(experiment.causes.names) > REVERSE_COST * len(model.effects)
+    many_causes &= model.system.solver_tolerance == math.inf  # an adaptive solver's reverse mode takes whole Jacobians
     early = "reverse" if reversible and many_causes and not model.traced else "tangent"
     trials = lambda: experiment.trials((Tangent(), sizes), (Central(), sizes))
     if model.traced:
         return Recipe(early, "central", Central(), frozen(lambda: _switch(*trials()), True), sizes)
     tangent, central = trials()
+    check_finite(experiment, central)
     recipe = Recipe(early, "central", Central(), int(_switch(tangent, central)), sizes, central)
     if recipe.switch < lags / 4 and model.system.continuous and model.system.noise_size:
         damped, trial = _path_kernel(experiment, sizes)
@@ -111,25 +115,19 @@ def _variance(trial: Moments) -> Any:
         return namespace(trial.sums).nan_to_num(trial.mean("square") - trial.mean("response") ** 2, nan=np.inf)
 
 
-def _default_sizes(experiment: Experiment, samples: int) -> Any:
-    """Bias grows as the square of the kick and the error in chaos as its inverse, so the best falls as N^(-1/6)."""
-    share = min(0.2, 0.06 * (1e6 / samples) ** (1 / 6))
-    return namespace(experiment.reach).maximum(share * experiment.reach, 1024 * _rounding(experiment))
-
-
 def _smaller_if_free(experiment: Experiment, sizes: Any) -> Any:
     """An eighth of the kick has a 64th of the bias, and outside chaos and jumps it adds no variance."""
     xp = namespace(sizes)
-    smaller = xp.maximum(sizes / 8, 1024 * _rounding(experiment))
+    smaller = experiment.scales.at_least_resolved(sizes / 8)
     large, small = (
         _variance(trial).max(axis=0) for trial in experiment.trials((Central(), sizes), (Central(), smaller))
     )
     return xp.where(((small <= 2 * large + 1e-6) & (small >= large / 2 - 1e-6)).all(axis=0), smaller, sizes)
 
 
-def _given_sizes(experiment: Experiment, kick: float) -> Any:
+def _given_sizes(experiment: Experiment, kick: Any) -> Any:
     sizes = kick * experiment.causes.norms
-    if not experiment.model.traced and (lost := np.abs(sizes) < 64 * _rounding(experiment)).any():
+    if not experiment.model.traced and (lost := np.abs(sizes) < 64 * experiment.scales.rounding).any():
         raise InputError(
             f"kick={kick:g} is lost to rounding in {experiment.causes.names[np.argmax(lost)]!r}. "
             'Use a larger kick, estimator="tangent", or jax.enable_x64.'
@@ -137,15 +135,11 @@ def _given_sizes(experiment: Experiment, kick: float) -> Any:
     return sizes
 
 
-def _rounding(experiment: Experiment) -> Any:
-    return float(jnp.finfo(jnp.result_type(float)).eps) * experiment.magnitude
-
-
 def _path_kernel(experiment: Experiment, sizes: Any) -> tuple[PathKernel, Any]:
     """The damping with the least variance among rates a factor of two apart, and its trial run."""
     model, steps = experiment.model, experiment.grid.lags * experiment.grid.stride
-    if not model.system.noise_size:
-        raise InputError('estimator="path-kernel" needs a system with noise.')
+    if not model.system.noise_size or model.system.noise_kind is NoiseKind.BITS:
+        raise InputError('estimator="path-kernel" needs a system with normal noise, given as noise= or diffusion.')
     if not model.smooth:
         raise InputError('estimator="path-kernel" needs a smooth system and observable. Use "central".')
     rates = 2.0 ** np.arange(0, -math.log2(steps) - 1, -1)[:12]  # for each step

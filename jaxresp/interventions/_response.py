@@ -1,33 +1,41 @@
 """`response`: the mean effect of a kick, over an ensemble of paths that share their noise."""
 
 import dataclasses
+import functools
 import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from .. import arguments
 from ..dynamics import AbstractSystem, key_words
-from ..ensemble import Checkpoint, Model, Starts, find_starts, namespace, refuse_gradient, run_exact, starts_of
-from ..errors import InputError, NumericalError
-from ..results import Response, Status
-from ._estimators import Tangent
-from ._experiment import Causes, Experiment, Grid, groups_for
-from ._measures import Kicks
-from ._recipe import ESTIMATORS, Recipe, choose
-from ._sampler import Sample, curve_of, fit_deviations, sample
+from ..ensemble import (
+    Checkpoint,
+    Model,
+    Starts,
+    Steady,
+    find_starts,
+    in_enough_precision,
+    is_traced,
+    starts_of,
+)
+from ..errors import InputError
+from ..results import Response
+from ._assembly import assemble, curves_of, differentiable_curves, exact
+from ._causes import Causes
+from ._experiment import Experiment, Grid, groups_for
+from ._recipe import ESTIMATORS, choose
+from ._sampler import sample
+from ._step_error import step_error
 from ._tolerance import FIRST_BATCH, MOST_SAMPLES, to_tolerance
 
 RESPONSE = 11  # the purpose of its key
 SAMPLES = 10_000
-CHAOTIC = (
-    "Nearby paths of this system part exponentially, so a gradient through its stationary state is meaningless. "
-    "Take a finite difference between two parameter values, or pass start= to hold the starts fixed."
-)
 
 
 def response(
@@ -37,13 +45,14 @@ def response(
     every: float | None = None,
     samples: int | None = None,
     tolerance: float | None = None,
-    causes: Iterable[str] | Mapping[str, Any] | None = None,
-    kick: float | None = None,
-    observable: Callable[[Any], Mapping[str, Any]] | None = None,
-    start: Any = None,
+    causes: Iterable[str] | Mapping[str, PyTree] | None = None,
+    kick: float | jax.Array | None = None,
+    observable: Callable[[PyTree], PyTree] | None = None,
+    start: PyTree = None,
+    at: float | jax.Array | None = None,
     estimator: str = "auto",
     statistic: str = "mean",
-    condition: Callable[[Any], Any] | None = None,
+    condition: Callable[[PyTree], jax.Array] | None = None,
     burn_in: float | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     key: Any = None,
@@ -59,31 +68,35 @@ def response(
             stepped equation.
         samples: How many starts. Each is kicked in every cause. With `tolerance`, the most to take.
         tolerance: Sample until no standard error of the sampling is above this.
-        causes: The variables to kick, or a dict of named patterns, each with a number for every variable.
+        causes: The variables to kick, or a dict of named patterns, each like the state. The name of an array in the
+            state stands for all its variables.
         kick: The size of finite kicks. By default the estimator and the size are chosen, lag by lag.
-        observable: From one state vector to a dict of named values, which become the effects.
-        start: `(n, variable)` states, reused in turn in place of a burn-in, and fixed under `grad`.
+        observable: From one state to a dict of named numbers or arrays, which become the effects.
+        start: States along a leading axis, reused in turn in place of a burn-in, and fixed under `grad`.
+        at: The time of the kick, for a system that depends on time. By default, the mean over its period, or time 0.
         estimator: "auto", "tangent", "reverse", "central", "one-sided" or "path-kernel".
         statistic: "mean" or "variance": which statistic of each effect responds.
-        condition: From one state vector to whether that start counts.
+        condition: From one state to whether that start counts.
         burn_in: The time to reach the stationary state. By default it is measured.
         checkpoint: A file that keeps the progress of a long run. The same call resumes from it.
         key: A JAX key or an integer seed.
+
+    Returns:
+        The curves `[lag, effect, cause]`. Their errors cover the sampling, the solver's step and any fit.
     """
-    plain = observable is None and condition is None and statistic == "mean"
     arguments.choice("estimator", estimator, ESTIMATORS)
     squares = arguments.choice("statistic", statistic, ("mean", "variance")) == "variance"
-    kick = _checked_kick(kick)
     samples = None if samples is None else arguments.count("samples", samples, most=MOST_SAMPLES)
     tolerance = None if tolerance is None else arguments.positive("tolerance", tolerance)
     fine, substeps = system.subdivided() if isinstance(system, AbstractSystem) else (system, 1)
-    model = Model.of(fine, observable, condition, weak_noise=observable is None or start is None, also=(key, start))
+    others = key, start, kick, at, list(causes.values()) if isinstance(causes, Mapping) else None
+    weak_noise = observable is None or start is None
+    stage = functools.partial(Model.of, fine, observable, condition, weak_noise=weak_noise, also=others)
+    model, kick, at = stage(), _checked_kick(kick), _checked_time(system, at)
     grid, pushed, words = Grid.of(system, horizon, every), Causes.of(system, causes), key_words(key, RESPONSE)
     groups_for(grid.lags * len(model.effects) * len(pushed.names))
-    units = np.outer(
-        (system.scaling.scale if observable is None else np.ones(len(model.effects))) ** (1 + squares),
-        pushed.norms,
-    )
+    scales = system.scaling.scale if observable is None else np.ones(len(model.effects))
+    units = scales[:, None] ** (1 + squares) * pushed.norms
     blank = Response(
         None,
         effects=model.effects,
@@ -95,43 +108,50 @@ def response(
         inputs=system.inputs,
         unit=system.unit,
         quantity="response of the variance" if squares else "response",
+        time=at,
+        findings=() if model.traced else system.cautions(math.ceil(horizon / system.dt)),
     )
-    if not model.traced:
-        blank = dataclasses.replace(blank, findings=system.cautions(math.ceil(horizon / system.dt)))
     grid = dataclasses.replace(grid, stride=grid.stride * substeps)
+    plain = observable is None and condition is None and not squares and system.timing is None
     if system.linear and plain and estimator == "auto":
-        return _exact(model, grid, pushed, units, blank, kick)
-    settle_steps = arguments.steps("burn_in", burn_in, system.dt / substeps)
-    find = lambda: find_starts(system, model, words, start, settle_steps)
-    journal = None
+        return exact(model, grid, pushed, units, blank, kick)
+    lead, checkpointed = arguments.steps("burn_in", burn_in, system.dt / substeps), None
     if not model.traced:
-        identity = _identity(model, grid, pushed, start, kick, statistic, settle_steps)
+        identity = _identity(model, grid, pushed, start, kick, at, statistic, lead)
         blank = dataclasses.replace(blank, source=_digest(identity), keys=words[None])
-        if checkpoint is not None:
-            extent = {
-                "number of samples": repr((samples, tolerance)),
-                "estimator": estimator,
-                "key": repr(words.tolist()),
-            }
-            journal = Checkpoint(checkpoint, identity | extent)
+        extent = {"number of samples": repr((samples, tolerance)), "estimator": estimator, "key": repr(words.tolist())}
+        checkpointed = None if checkpoint is None else Checkpoint(checkpoint, identity | extent)
     elif checkpoint is not None:
         raise InputError("A checkpoint cannot be written under jit, vmap or grad.")
-    starts = find() if journal is None else Starts(*journal.remembered("starts", lambda: tuple(find())))
-    experiment = dataclasses.replace(Experiment.of(model, starts, words, grid, pushed, squares), checkpoint=journal)
-    stationary = not starts.given and condition is None and (burn_in is None or estimator == "reverse")
-    recipe_for = lambda samples: choose(experiment, estimator, kick, samples, stationary)
-    if starts.given and not system.noise_size:  # a second run from the same start would say nothing new
-        samples, tolerance = min(samples or starts.pool, starts.pool), None
-    if tolerance is None:
-        samples = samples or max(SAMPLES, starts.pool if start is not None else 0)
-        if samples < 2 and (system.noise_size or not starts.given):
+
+    def run(model: Model) -> Response:
+        steady = Steady.LEVELS if squares else Steady.LINEARISATION
+        find = lambda: tuple(find_starts(system, model, words, start, lead, at=at, steady=steady))
+        starts = Starts(*(find() if checkpointed is None else checkpointed.remembered("starts", find)))
+        by_derivative = starts.pool == 1 and not system.noise_size and model.smooth and estimator in ESTIMATORS[:2]
+        options = {"squares": squares, "kicked": kick is None and not by_derivative, "checkpoint": checkpointed}
+        experiment = Experiment.of(model, starts, words, grid, pushed, **options)
+        # Reverse mode takes every point of a path as a start.
+        stationary = not (starts.given or starts.restart) and at is None and condition is None
+        stationary &= burn_in is None or estimator == "reverse"
+        recipe_for = lambda samples: choose(experiment, estimator, kick, samples, stationary)
+        if starts.given and not system.noise_size:  # a second run from the same start would say nothing new
+            count = min(samples or starts.pool, starts.pool)
+        elif tolerance is not None:
+            recipe, result, error, findings = to_tolerance(experiment, recipe_for, units / tolerance, samples)
+            known = dataclasses.replace(blank, findings=(*blank.findings, *findings), samples=result.main.samples)
+            return assemble(experiment, recipe, curves_of(experiment, recipe, result), error, units, known)
+        elif (count := samples or max(SAMPLES, 0 if start is None else len(starts.origins))) < 2:
             raise InputError("samples must be at least 2, to give a standard error.")
-        recipe = recipe_for(samples)
-        result, findings = sample(experiment, recipe, samples), ()
-    else:
-        recipe, result, findings = to_tolerance(experiment, recipe_for, units / tolerance, samples)
-    blank = dataclasses.replace(blank, findings=(*blank.findings, *findings))
-    return _assemble(experiment, recipe, result, units, blank, observable is None)
+        recipe = recipe_for(count)
+        if model.traced:
+            curves = differentiable_curves(experiment, recipe, count, kick is not None)
+        else:
+            curves = curves_of(experiment, recipe, sample(experiment, recipe, count))
+        error = step_error(experiment, recipe, curves.variance, count)
+        return assemble(experiment, recipe, curves, error, units, dataclasses.replace(blank, samples=count))
+
+    return in_enough_precision(model, lambda: stage(widen=True), run)
 
 
 def samples_needed(system: AbstractSystem, horizon: float, tolerance: float, **settings: Any) -> int:
@@ -157,7 +177,7 @@ def _identity(model: Model, grid: Grid, causes: Causes, start: Any, *settings: A
         "horizon or spacing of lags": repr(dataclasses.astuple(grid)),
         "set of causes": _digest(causes.names, causes.pushes, causes.norms),
         "set of starts": _digest(None) if start is None else _digest("", starts_of(model.system, start)),
-        "kick, statistic or burn-in": repr(settings),
+        "kick, its time, statistic or burn-in": repr(settings),
     }
 
 
@@ -166,9 +186,9 @@ def _digest(label: Any, *arrays: Any) -> str:
     return hashlib.blake2b(b"".join(parts), digest_size=16).hexdigest()
 
 
-def _checked_kick(kick: Any) -> float | None:
-    if kick is None:
-        return None
+def _checked_kick(kick: Any) -> Any:
+    if kick is None or (is_traced(kick) and not np.shape(kick)):
+        return kick
     if np.shape(kick) or isinstance(kick, str) or not 0 < abs(kick) < math.inf:
         raise InputError(
             f'kick must be a number other than zero, not {kick!r}. For the limit, use estimator="tangent".'
@@ -176,59 +196,11 @@ def _checked_kick(kick: Any) -> float | None:
     return float(kick)
 
 
-def _exact(
-    model: Model, grid: Grid, causes: Causes, units: np.ndarray, blank: Response, kick: float | None
-) -> Response:
-    """A linear system responds alike along every path, and to a kick of any size."""
-    floats = lambda array: np.asarray(array, jnp.result_type(float))
-    sizes, centre = floats(causes.norms), floats(np.zeros(len(model.effects)))
-    measure = Kicks(Tangent(), floats(causes.pushes), sizes, centre, np.int32(grid.lags), grid.lags, grid.stride)
-    curves = run_exact(model, measure, "response") * units
-    finite = namespace(curves).isfinite(curves).all()
-    if not model.traced and not finite:
-        raise NumericalError("The response overflowed before the horizon: the system is unstable. Shorten the horizon.")
-    return dataclasses.replace(
-        blank,
-        curve=curves[0],
-        draws=curves[1:] if len(curves) > 1 else None,
-        mean_square=curves[0] ** 2,
-        kick=np.full(len(sizes), kick or 1.0),
-        status=_status(model, ~finite),
-        samples=1,
-    )
-
-
-def _assemble(
-    experiment: Experiment, recipe: Recipe, result: Sample, units: np.ndarray, blank: Response, visible: bool
-) -> Response:
-    model, starts, lags = experiment.model, experiment.starts, experiment.grid.lags
-    curves = result.blend(lambda moments: curve_of(moments, experiment.squares))
-    square = result.central.mean("square")[:, -len(model.effects) :]
-    xp = namespace(curves)
-    if visible and not experiment.squares:  # at lag 0 the answer is the push itself, free of rounding
-        at_once, pushes = (np.arange(lags) == 0)[:, None, None], experiment.causes.pushes.T
-        curves = xp.where(at_once, np.eye(len(curves), 1)[..., None, None] * pushes, curves)
-        square = xp.where(at_once, pushes**2, square)
-    refused = False
-    if model.traced:
-        curves, refused = refuse_gradient(curves, jnp.asarray(starts.chaotic, float), CHAOTIC)
-    draws = curves[0] + fit_deviations(experiment, recipe, result.switch) if model.system.draw_count else None
-    return dataclasses.replace(
-        blank,
-        curve=curves[0] * units,
-        scatter=curves[1:] * units,
-        draws=None if draws is None else draws * units,
-        mean_square=square * units**2,
-        kick=recipe.sizes / experiment.causes.norms,
-        methods=(recipe.early, recipe.late),
-        choice=(np.arange(lags) >= result.switch).astype(np.int32),
-        status=_status(model, (result.failed > 0) | ~xp.isfinite(curves).all(), starts.found, refused),
-        samples=result.main.samples,
-    )
-
-
-def _status(model: Model, blew_up: Any, stationary: Any = True, refused: Any = False) -> Any:
-    if not model.traced:
-        return Status.OK
-    faults = [jnp.logical_not(stationary), jnp.asarray(blew_up), jnp.asarray(refused) > 0]
-    return jnp.select(faults, [Status.NOT_STATIONARY, Status.BLEW_UP, Status.CHAOTIC_GRADIENT], Status.OK)
+def _checked_time(system: AbstractSystem, at: Any) -> Any:
+    if at is None:
+        return None
+    if system.timing is None:
+        raise InputError("at is the time of the kick, but this system does not depend on time. It needs timed=True.")
+    if np.shape(at) or isinstance(at, str) or not (is_traced(at) or math.isfinite(at)):
+        raise InputError(f"at must be one finite time, not {at!r}. For several, call once for each or use jax.vmap.")
+    return 1.0 * at if is_traced(at) else float(at)

@@ -9,7 +9,7 @@ from ..dynamics import key_words
 from ..ensemble import PILOT, AbstractMeasure, Moments, namespace, run, run_draws
 from ..errors import InputError, NumericalError
 from ._estimators import Central
-from ._experiment import Experiment
+from ._experiment import Experiment, check_finite
 from ._recipe import Recipe, swamped_from
 
 # Where derivatives give the value, this share of the samples is kicked as well, for `rms`.
@@ -56,7 +56,6 @@ def sample(experiment: Experiment, recipe: Recipe, samples: int, batch: int = 0)
 
     def summed(measures: dict[str, AbstractMeasure], samples: int = samples) -> dict[str, Moments]:
         name = f"{', '.join(measures)}: {samples} samples in batch {batch}, switching at {recipe.switch}"
-        entry = None if experiment.checkpoint is None else experiment.checkpoint.entry(name)
         totals = run(
             model,
             list(measures.values()),
@@ -64,7 +63,7 @@ def sample(experiment: Experiment, recipe: Recipe, samples: int, batch: int = 0)
             experiment.sampling(samples),
             words,
             label="response",
-            entry=entry,
+            entry=experiment.entry(name),
         )
         return dict(zip(measures, totals, strict=True))
 
@@ -80,6 +79,8 @@ def sample(experiment: Experiment, recipe: Recipe, samples: int, batch: int = 0)
             late = summed({"late": recipe.measures(experiment)[1]})["late"]
     if late is not None and known and recipe.late == "central":
         central = late
+    elif early is not None and late is None and experiment.single_path:
+        central = early
     elif recipe.central is not None and samples <= RMS_SHARE * PILOT:
         central = recipe.central
     else:
@@ -121,7 +122,7 @@ def fit_deviations(experiment: Experiment, recipe: Recipe, switch: Any) -> Any:
     if isinstance(switch, int) and switch in (0, experiment.grid.lags):
         halves = draw(early if switch else late)
     else:
-        halves = namespace(switch, experiment.centre).stack(
+        halves = namespace(switch, experiment.scales).stack(
             [_blend(switch, *pair) for pair in zip(*(_halves(draw(m)) for m in (early, late)), strict=True)],
             axis=-1,
         )
@@ -149,16 +150,12 @@ def _blend(switch: Any, early: Any, late: Any) -> Any:
 
 
 def _check(experiment: Experiment, result: Sample) -> None:
-    system, main = experiment.model.system, result.main
+    main = result.main
     if (admitted := int(main.sums["count"].sum())) < min(main.samples, 10):
         raise InputError(f"Only {admitted} of {main.samples:,} starts meet the condition. Widen it, or raise samples=.")
-    if result.failed:
-        moments = result.late if result.late is not None and result.late.sums["failed"].sum() else result.central
-        hint = f"its step dt={system.dt:g} or the kick is too large" if system.continuous else "the kick is too large"
-        raise NumericalError(
-            f"{int(moments.sums['failed'].sum()):,} of {moments.samples:,} paths blew up before the horizon, or gave "
-            f"effects that are not finite. The system is unstable, or {hint}."
-        )
+    for moments in (result.late, result.central):
+        if moments is not None:
+            check_finite(experiment, moments)
     if not all(
         np.isfinite(leaf).all() for leaf in jax.tree.leaves(result.blend(lambda moments: moments.mean("response")))
     ):

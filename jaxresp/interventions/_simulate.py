@@ -1,22 +1,44 @@
 """`simulate`: a record of a system."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from .. import arguments
 from ..dynamics import AbstractSystem, Origin, key_words
-from ..ensemble import PILOT, Lanes, Model, find_starts, kernel, settle
+from ..ensemble import (
+    COARSE,
+    PILOT,
+    RUINOUS,
+    Lanes,
+    Model,
+    Steady,
+    blow_up_hint,
+    epsilon,
+    find_starts,
+    frozen,
+    given_starts,
+    in_enough_precision,
+    jitter_for,
+    kernel,
+    require_precision,
+    settle,
+    starts_of,
+)
 from ..errors import InputError, NumericalError
 from ..parallel import progress
+from ..results import Status, Trajectories
 from ..series import Series
 
 SIMULATION = 10  # the purpose of its key
 MOST_VALUES = 10**9
 ROWS_PER_CALL = 4096
 WORK_PER_CALL = 1e9
+LONGEST_STRIDE = 2**20
 
 
 def simulate(
@@ -25,90 +47,153 @@ def simulate(
     *,
     every: float | None = None,
     trajectories: int = 1,
-    start: Any = None,
+    start: PyTree = None,
     burn_in: float | str | None = None,
     key: Any = None,
 ) -> Series:
     """Run a system, and record its visible variables from time 0 to `duration`.
 
-    Your own `Map`, `ODE` or `SDE` begins at its `x0`. Systems from the catalogue or from a fit begin in their
-    stationary state. Without noise, further trajectories from one `x0` begin a part in a thousand away from it.
+    Your own `Map`, `ODE`, `SDE` or `DDE` begins at its `x0`. Systems from the catalogue or from a fit begin in their
+    stationary state. Without noise, further trajectories from one `x0` begin up to a part in a thousand away from it.
 
     Args:
         system: Any system.
         duration: The length of each trajectory, in the unit of `dt`.
         every: The time between rows, a multiple of `dt`. By default, every step.
         trajectories: How many independent runs.
-        start: `(n, variable)` states to begin from, taken in turn.
+        start: States along a leading axis to begin from, taken in turn.
         burn_in: Time to run before the first row, or "auto" to begin any system in its stationary state.
         key: A JAX key or an integer seed.
+
+    Returns:
+        The record. Under `jax.jit`, `vmap` or `grad` it is `Trajectories`, a pytree with the same `values`, through
+        which gradients reach the parameters, `x0` and `start`.
     """
-    model, words = Model.of(system, weak_noise=False, also=(key, start)), key_words(key, SIMULATION)
-    if model.traced:
-        raise InputError("simulate returns a Series, which cannot be traced. Under jit or grad, scan system.step.")
+    return record(system, duration, every, trajectories, start, burn_in, key, Steady.INCREMENTS)
+
+
+def record(
+    system: AbstractSystem,
+    duration: float,
+    every: float | None,
+    trajectories: int,
+    start: PyTree,
+    burn_in: float | str | None,
+    key: Any,
+    steady: Steady,
+) -> Any:
+    """`simulate`, with what an automatic burn-in must leave `steady`."""
+    stage = functools.partial(Model.of, system, weak_noise=False, also=(key, start))
+    model, words = stage(), key_words(key, SIMULATION)
     steps, stride = arguments.time_grid("duration", duration, every, system.dt)
     runs, rows = arguments.count("trajectories", trajectories), steps // stride + 1
     if (size := runs * rows * len(system.names)) > MOST_VALUES:
         raise InputError(f"This record would need {8e-9 * size:,.0f} GB. Raise every=, or shorten duration.")
     paths = np.arange(runs, dtype=np.uint32)
-    states = _first_states(system, model, words, paths, start, burn_in)
-    at_once = int(np.clip(WORK_PER_CALL // (model.cost * stride * runs), 1, ROWS_PER_CALL))
-    slots = np.arange(min(ROWS_PER_CALL, max(1, 2**22 // (runs * len(system.names)))))
-    at_once, values = min(at_once, len(slots)), np.empty((runs, rows, len(system.names)))
+    first = lambda model: _first_states(system, model, words, paths, start, burn_in, steady)
+    dt, unit = float(f"{stride * system.dt:.12g}"), system.unit if stride == 1 else ""
+    if model.traced:
+        states, found = first(model)
+        values = _traced_rows(model, words, states, paths, rows, stride)
+        rounding, motion = epsilon() * jnp.abs(values).max(axis=(0, 1)), _motion(values)
+        faults = {
+            Status.NOT_STATIONARY: jnp.logical_not(found),
+            Status.BLEW_UP: ~jnp.isfinite(values).all(),
+            Status.IMPRECISE: ((rounding > RUINOUS * motion) & (motion > 0)).any(),
+        }
+        values = system.scaling.undo(values).reshape(runs * rows, -1)
+        return Trajectories(values, Status.first_of(faults), system.names, dt, unit, runs)
+    run = lambda model: _recorded(model, words, first(model)[0], paths, rows, stride)
+    values = system.scaling.undo(in_enough_precision(model, lambda: stage(widen=True), run))
+    return Series(values, names=system.names, dt=dt, missing=()).replace(unit=unit)
+
+
+def _first_states(
+    system: AbstractSystem, model: Model, words: Any, paths: Any, start: PyTree, settling: Any, steady: Steady
+) -> tuple[Any, Any]:
+    """`[state, path]` at time 0, and whether a stationary state was found where one was wanted."""
+    burn_in = None if settling == "auto" else arguments.steps("burn_in", settling, system.dt)
+    at, jitter = None if system.timing is None else 0.0, 0.0
+    if start is not None:
+        states = given_starts(starts_of(system, start)).seeds(paths).states
+    elif system.origin is Origin.GIVEN and settling != "auto":
+        origin = given_starts(system.origins)
+        states = origin.seeds(paths).states
+        if len(paths) > 1 and not system.noise_size:
+            jitter = frozen(lambda: jitter_for(model, origin.pilot), model.traced) * (paths > 0)
+    else:
+        starts = find_starts(system, model, words, None, burn_in, at=at, steady=steady)
+        if starts.given:
+            return starts.seeds(paths + words[0] % starts.pool).states, True
+        padded = paths if model.traced else np.arange(max(len(paths), PILOT), dtype=np.uint32)  # as the pilot compiled
+        return starts.settled(model, words, padded)[:, : len(paths)], starts.found
+    if not burn_in and np.ndim(jitter) == 0:
+        return states, True
+    time = np.nan if at is None else at
+    return settle(model, words, states, burn_in or 0, jitter=jitter, stagger=False, time=time), True
+
+
+def _recorded(model: Model, words: Any, states: Any, paths: Any, rows: int, stride: int) -> np.ndarray:
+    """`[path, row, variable]`, in the system's own units."""
+    system, runs, size = model.system, len(paths), len(model.effects)
+    slots = np.arange(min(ROWS_PER_CALL, max(1, 2**22 // (runs * size))))
+    at_once = int(np.clip(WORK_PER_CALL // (max(model.cost, 1) * stride * runs), 1, len(slots)))
+    values, motion = np.empty((runs, rows, size)), np.zeros(size)
     with progress(rows, "rows", "simulate") as advance:
         for first in range(0, rows, at_once):
-            count = min(at_once, rows - first)
-            states, block = _rows(
-                model, words, states, paths, np.uint32(first * stride % 2**32), stride * (slots < count)
-            )
-            values[:, first : first + count] = np.asarray(block)[:count].transpose(2, 0, 1)
-            _check_finite(system, values[:, first : first + count], first, stride)
-            advance(count)
-    series = Series(system.scaling.undo(values), names=system.names, dt=float(f"{stride * system.dt:.12g}"), missing=())
-    return series.replace(unit=system.unit if stride == 1 else "")
-
-
-def _first_states(system: AbstractSystem, model: Model, words: Any, paths: Any, start: Any, settling: Any) -> Any:
-    burn_in = None if settling == "auto" else arguments.steps("burn_in", settling, system.dt)
-    if start is None and system.origin is Origin.GIVEN and settling != "auto":
-        states = np.asarray(system.origins, jnp.result_type(float))[0 * paths].T
-        apart = (paths > 0) * float(system.noise_size == 0)
-        return (
-            settle(model, words, states, burn_in or 0, jitter=apart, stagger=False)
-            if burn_in or apart.any()
-            else states
-        )
-    starts = find_starts(system, model, words, start, burn_in)
-    if not starts.given:
-        return (
-            starts.pilot[:, paths]
-            if len(paths) <= PILOT
-            else settle(model, words, starts.seeds(paths).states, starts.burn_in)
-        )
-    states = starts.seeds(paths + (int(words[0]) % starts.pool if start is None else 0)).states
-    return settle(model, words, states, burn_in, jitter=0, stagger=False) if burn_in else states
+            last = min(first + at_once, rows)
+            # The last row needs no step after it.
+            strides = stride * (slots < min(last, rows - 1) - first)
+            states, block = _rows(model, words, states, paths, np.uint32(first * stride % 2**32), strides)
+            values[:, first:last] = np.asarray(block)[: last - first].transpose(2, 0, 1)
+            _check_finite(system, values[:, first:last], first, stride)
+            if last > 1:
+                few = values[:PILOT, max(first - 1, 0) : last]
+                motion = np.maximum(motion, _motion(few) / stride)
+                coarse = epsilon() * np.abs(few).max(axis=(0, 1)) > COARSE * motion
+                require_precision(model, coarse.any(), False, "the state is large beside its change in a step")
+            advance(last - first)
+    if not system.noise_size and not system.continuous:  # a chaotic map may have fallen onto a cycle
+        repeats = (values[:, :-1] == values[:, -1:]).any(axis=1) & (np.ptp(values, axis=1) > 0)
+        require_precision(model, repeats.any(), False, "the path repeats itself to the last bit")
+    return values
 
 
 @kernel
 def _rows(model: Model, words: Any, states: Any, paths: Any, time: Any, strides: Any) -> tuple[jax.Array, jax.Array]:
     """Record a row, then take each of `strides` steps in turn."""
+    return _scan_rows(model, words, states, paths, time, strides, LONGEST_STRIDE)
+
+
+def _traced_rows(model: Model, words: Any, states: Any, paths: Any, rows: int, stride: int) -> jax.Array:
+    strides = stride * (np.arange(rows) < rows - 1)
+    return _scan_rows(model, words, states, paths, np.uint32(0), strides, stride)[1].transpose(2, 0, 1)
+
+
+def _scan_rows(
+    model: Model, words: Any, states: Any, paths: Any, time: Any, strides: Any, limit: int
+) -> tuple[jax.Array, jax.Array]:
     lanes = Lanes(model)
     stream = lanes.stream(words, 0, paths)
 
     def row(states: Any, span: tuple[jax.Array, jax.Array]) -> Any:
-        return lanes.evolve(states, stream, *span, 2**20), lanes.read(states)
+        return lanes.evolve(states, stream, *span, limit), lanes.read(states)
 
-    strides = strides.astype(jnp.uint32)
-    after, rows = lanes.scan(row, lanes.pack(states), (time + jnp.cumsum(strides) - strides, strides))
+    strides = jnp.asarray(strides, jnp.uint32)
+    after, rows = lanes.scan(row, lanes.pack(jnp.asarray(states)), (time + jnp.cumsum(strides) - strides, strides))
     return lanes.unpack(after), rows
+
+
+def _motion(values: Any) -> Any:
+    """`[variable]`: the largest change from one row to the next."""
+    return abs(values[:, 1:] - values[:, :-1]).max(axis=(0, 1))
 
 
 def _check_finite(system: AbstractSystem, block: np.ndarray, first: int, stride: int) -> None:
     if np.isfinite(block).all():
         return
     row, column = np.argwhere(~np.isfinite(block).all(axis=0))[0]
-    hint = f", or its step dt={system.dt:g} is too large" if system.continuous else ""
     raise NumericalError(
         f"The path blew up: {system.names[column]!r} is not finite at time {(first + row) * stride * system.dt:g}. "
-        f"The system is unstable{hint}."
+        f"The system is unstable{blow_up_hint(system)}."
     )

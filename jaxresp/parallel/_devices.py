@@ -1,29 +1,60 @@
 """One item of a batch on each device. No item talks to another, so the answer does not depend on their number."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from . import _threads
 from ._processes import gather
-from ._threads import spread
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def local_devices() -> list[Any]:
+    """The devices that this process works on: the one that `jax.default_device` names, or else all."""
+    chosen = jax.default_device.value
+    if chosen is None:
+        return jax.local_devices()
+    return jax.local_devices(backend=chosen)[:1] if isinstance(chosen, str) else [chosen]
+
+
+def home_device() -> Any:
+    """Where to put what one device works on. None if there is no choice: a committed array compiles anew."""
+    return None if jax.default_device.value is None and jax.local_device_count() == 1 else local_devices()[0]
+
+
+def device_count() -> int:
+    """Over all processes."""
+    return jax.device_count() if jax.default_device.value is None else jax.process_count()
+
+
+def backend() -> str:
+    return local_devices()[0].platform
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return backend() == "cpu"
 
 
-def compiler_options(backend: str) -> dict[str, int] | None:
-    """For `jax.jit`. XLA keeps a CPU to 256-bit vectors unless asked, and AVX-512 nearly doubles a loop's speed."""
-    return {"xla_cpu_prefer_vector_width": 512} if backend == "cpu" else None
+def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, in order, in threads that keep the caller's default device."""
+    device = jax.default_device.value
+
+    def call(item: Item) -> Result:
+        with jax.default_device(device):
+            return function(item)
+
+    return _threads.spread(call, items)
 
 
 def device_memory() -> int:
     """The bytes that an accelerator offers."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
+    return (local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
 
 
 def deal(items: Sequence[Any]) -> Any:
@@ -33,25 +64,23 @@ def deal(items: Sequence[Any]) -> Any:
 
 def collect(dealt: Any) -> list[Any]:
     """Each local device's result, on the host."""
-    dealt, count = jax.device_get(dealt), jax.local_device_count()
+    dealt, count = jax.device_get(dealt), len(local_devices())
     return [dealt] if count == 1 else [jax.tree.map(lambda leaf, at=at: leaf[at], dealt) for at in range(count)]
 
 
 def replicate(tree: Any) -> Any:
     """Copy to every local device, once, what many calls will share."""
-    return jax.device_put(tree, None if jax.local_device_count() == 1 else NamedSharding(_mesh(), PartitionSpec()))
+    return jax.device_put(tree, _placement())
 
 
 def filling(count: int) -> np.ndarray:
     """The positions in a batch, and its first ones again until every local device has as many."""
-    return np.arange(count + -count % jax.local_device_count()) % count
+    return np.arange(count + -count % len(local_devices())) % count
 
 
 def shard(tree: Any) -> Any:
     """Split the leading axis of a filled batch over the local devices, for `jit(vmap(...))` to work on."""
-    return jax.device_put(
-        tree, None if jax.local_device_count() == 1 else NamedSharding(_mesh(), PartitionSpec("device"))
-    )
+    return jax.device_put(tree, _placement("device"))
 
 
 def per_device(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,15 +95,16 @@ def per_device(function: Callable[..., Any]) -> Callable[..., Any]:
         specs = (*[PartitionSpec()] * (len(arguments) - 1), PartitionSpec("device"))
         return jax.shard_map(one, mesh=_mesh(), in_specs=specs, out_specs=specs[-1], check_vma=False)(*arguments)
 
-    return function if jax.local_device_count() == 1 else on_all
+    return function if len(local_devices()) == 1 else on_all
 
 
 def shares(count: int) -> Iterator[range]:
     """This process's items in each turn, one for each of its devices. The last turn may run past `count`."""
-    devices = jax.devices()
-    before = sum(device.process_index < jax.process_index() for device in devices)
-    for first in range(before, before + count, len(devices)):
-        yield range(first, first + jax.local_device_count())
+    before = jax.process_index()
+    if jax.default_device.value is None:
+        before = sum(device.process_index < before for device in jax.devices())
+    for first in range(before, before + count, device_count()):
+        yield range(first, first + len(local_devices()))
 
 
 def spread_batch(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -88,4 +118,10 @@ def spread_batch(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 
 def _mesh() -> Mesh:
-    return Mesh(np.array(jax.local_devices()), ("device",))
+    return Mesh(np.array(local_devices()), ("device",))
+
+
+def _placement(*axes: str) -> Any:
+    if len(local_devices()) > 1:
+        return NamedSharding(_mesh(), PartitionSpec(*axes))
+    return home_device()

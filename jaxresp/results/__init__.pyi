@@ -10,3 +10,4 @@ from ._lyapunov import GeneralizedLyapunov as GeneralizedLyapunov
 from ._lyapunov import Lyapunov as Lyapunov
 from ._response import Response as Response
 from ._status import Status as Status
+from ._trajectories import Trajectories as Trajectories

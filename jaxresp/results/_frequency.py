@@ -63,6 +63,8 @@ class FrequencyResponse:
             factor = np.where(np.isin(response.causes, response.inputs), 1, step * np.exp(-1j * turn)[:, None])
         transform = lambda curves: np.einsum("fl,...lec->...fec", weights, curves, optimize=True) * factor[:, None]
         parts = [0 * curve[None] if response.scatter is None else response.scatter]
+        if response.step_error is not None:
+            parts.append(response.step_error[None])
         if response.draws is not None:
             parts.append((response.draws - response.draws.mean(axis=0)) / np.sqrt(len(response.draws) - 1))
         return cls(
@@ -89,19 +91,17 @@ class FrequencyResponse:
         return np.minimum(across / np.maximum(self.gain, 1e-300), np.pi)
 
     def to_xarray(self) -> "xr.Dataset":
-        import xarray as xr
+        """`gain`, `se`, `phase` and `phase_se`, with arrays among the effects also in their own shapes."""
+        from ._shapes import dataset
 
-        return xr.Dataset(
-            {
-                name: (("frequency", "effect", "cause"), getattr(self, name))
-                for name in ("gain", "se", "phase", "phase_se")
-            },
-            {"frequency": self.frequencies, "effect": list(self.effects), "cause": list(self.causes)},
-        )
+        return dataset(self._columns(), "frequency", self.frequencies, self.effects, self.causes)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each frequency, cause and effect."""
-        return self.to_xarray().to_dataframe(["frequency", "cause", "effect"]).reset_index()
+        return self.to_xarray()[list(self._columns())].to_dataframe(["frequency", "cause", "effect"]).reset_index()
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in ("gain", "se", "phase", "phase_se")}
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each gain with its 95% band: in a grid `[effect, cause]` of axes, or together on one."""

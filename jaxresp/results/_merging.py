@@ -22,6 +22,8 @@ def merge(runs: Sequence[Response]) -> Response:
     samples = sum(run.samples for run in runs)
     groups = max(len(run.scatter) for run in runs)
 
+    checked = [run for run in runs if run.step_error is not None]
+
     def mean(part: Any) -> Any:
         return None if part(first) is None else sum(run.samples / samples * part(run) for run in runs)
 
@@ -31,6 +33,9 @@ def merge(runs: Sequence[Response]) -> Response:
         # Group by group, since runs from the same given starts share the errors of those starts.
         scatter=mean(lambda run: np.pad(run.scatter, [(0, groups - len(run.scatter)), (0, 0), (0, 0), (0, 0)])),
         draws=mean(lambda run: run.draws),
+        step_error=sum(run.samples * run.step_error for run in checked) / sum(run.samples for run in checked)
+        if checked
+        else None,
         mean_square=mean(lambda run: run.mean_square),
         kick=mean(lambda run: run.kick),
         choice=np.max([run.choice for run in runs], axis=0),

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments, storage
+from ..dynamics import expand_names
 from ..errors import InputError
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Response(eqx.Module):
         curve: The response every `step`. `value` shows every `stride`-th lag of it, and integrals use all.
         scatter: `[group, lag, effect, cause]`, deviations whose squares sum to the sampling variance.
         draws: `[draw, lag, effect, cause]`, the response under draws of a fit's parameters.
+        step_error: `[lag, effect, cause]`, the estimated error that the solver's step leaves in `curve`.
+        time: The time of the kick, if one was chosen.
         mean_square: The mean square of single responses to a central kick of size `kick`.
         kick: `[cause]`, the size of the finite kicks.
         choice: `[lag]`, which of `methods` gave each lag of `curve`.
@@ -59,6 +62,8 @@ class Response(eqx.Module):
     unit: str = eqx.field(static=True, default="")
     quantity: str = eqx.field(static=True, default="response")
     findings: tuple[str, ...] = eqx.field(static=True, default=())
+    step_error: Any = None
+    time: Any = None
 
     @property
     def lags(self) -> np.ndarray:
@@ -71,9 +76,9 @@ class Response(eqx.Module):
 
     @property
     def se(self) -> Any:
-        """The standard error, from the sampling and from the fit."""
+        """The standard error, from the sampling, the solver's step and the fit."""
         fit = 0 if self.draws is None else self._shown(self.draws).var(axis=-4, ddof=1)
-        return (self._sampling_variance() + fit) ** 0.5
+        return (self._sampling_variance() + self._step_variance() + fit) ** 0.5
 
     @property
     def rms(self) -> Any:
@@ -91,15 +96,20 @@ class Response(eqx.Module):
         row = int(np.argmin(np.abs(self.lags - lag)))
         if abs(self.lags[row] - lag) > 0.01 * self.step:
             raise InputError(f"There is no lag {lag:g}. The nearest is {self.lags[row]:g}.")
-        return self.select(causes=[cause], effects=[effect]).value[..., row, 0, 0][()]
+        (column,), (index,) = (
+            arguments.positions("cause", cause, self.causes),
+            arguments.positions("effect", effect, self.effects),
+        )
+        return self.value[..., row, index, column][()]
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The low and high ends of a band that holds each value with probability `level`."""
-        from scipy.special import stdtrit
+        from scipy.special import ndtri, stdtrit
 
         tail, value = (1 - arguments.fraction("level", level)) / 2, np.asarray(self.value)
-        freedom = 1 if self.scatter is None else max(self.scatter.shape[-4] - 1, 1)
-        sampling = stdtrit(freedom, 1 - tail) * np.sqrt(np.asarray(self._sampling_variance()))
+        degrees = 1 if self.scatter is None else max(self.scatter.shape[-4] - 1, 1)
+        sampling = stdtrit(degrees, 1 - tail) * np.sqrt(np.asarray(self._sampling_variance()))
+        sampling = np.hypot(sampling, ndtri(1 - tail) * np.sqrt(np.asarray(self._step_variance())))
         if self.draws is None:
             return value - sampling, value + sampling
         low, high = np.quantile(self._shown(self.draws), [tail, 1 - tail], axis=-4, method="weibull")
@@ -114,7 +124,7 @@ class Response(eqx.Module):
 
     def forced(self, forcing: Any) -> Any:
         """`[time, effect]`: the mean changes under `forcing[time, cause]`, each row held until the next lag."""
-        steps = dataclasses.replace(self, scatter=None, draws=None).cumulative().value
+        steps = dataclasses.replace(self, scatter=None, draws=None, step_error=None).cumulative().value
         xp = _namespace(steps, forcing)
         forcing = xp.asarray(forcing, float)
         forcing = forcing[:, None] if forcing.ndim == 1 else forcing
@@ -154,13 +164,15 @@ class Response(eqx.Module):
 
     def mapped(self, linear: Any, **changes: Any) -> "Response":
         """The result of a linear function of `[..., lag, effect, cause]`, with bands that follow from it."""
-        curve, scatter, draws = jax.tree.map(linear, (self.curve, self.scatter, self.draws))
-        return dataclasses.replace(self, curve=curve, scatter=scatter, draws=draws, **{"mean_square": None} | changes)
+        parts = {name: getattr(self, name) for name in ("curve", "scatter", "draws", "step_error")}
+        return dataclasses.replace(self, **jax.tree.map(linear, parts) | {"mean_square": None} | changes)
 
     def select(self, *, causes: Iterable[str] | None = None, effects: Iterable[str] | None = None) -> "Response":
-        """The response of some effects to some causes."""
-        rows = np.array(arguments.positions("effects", effects or self.effects, self.effects))
-        columns = np.array(arguments.positions("causes", causes or self.causes, self.causes))
+        """The response of some effects to some causes. The name of an array stands for all its elements."""
+        rows = np.array(
+            arguments.positions("effects", expand_names(effects or self.effects, self.effects), self.effects)
+        )
+        columns = np.array(arguments.positions("causes", expand_names(causes or self.causes, self.causes), self.causes))
         pick = lambda array: array[..., rows[:, None], columns]
         return self.mapped(
             pick,
@@ -179,14 +191,16 @@ class Response(eqx.Module):
         return pd.DataFrame(columns, index=index).reset_index()
 
     def to_xarray(self, level: float = 0.95) -> "xr.Dataset":
-        import xarray as xr
+        """`value`, `se`, `low`, `high` and `rms` as `(lag, effect, cause)`.
+
+        Each array among the effects, such as a grid or a spectrum `u`, also has `u`, `u_se` and so on in its own shape.
+        """
+        from ._shapes import dataset
 
         arrays = self._columns(level) | ({} if self.rms is None else {"rms": np.asarray(self.rms)})
-        return xr.Dataset(
-            {name: (("lag", "effect", "cause"), array) for name, array in arrays.items()},
-            {"lag": self.lags, "effect": list(self.effects), "cause": list(self.causes)},
-            {"quantity": self.quantity, "lag_unit": self.unit},
-        )
+        labelled = dataset(arrays, "lag", self.lags, self.effects, self.causes)
+        when = {} if self.time is None else {"kick_time": float(self.time)}
+        return labelled.assign_attrs(quantity=self.quantity, lag_unit=self.unit, **when)
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
         """Draw each curve with its band: in a grid `[effect, cause]` of axes, or together on one."""
@@ -218,9 +232,20 @@ class Response(eqx.Module):
         span = f"{lags[-1]:g} {self.unit}".strip()
         return [
             f"{len(lags)} lags up to {span}{count}; {methods}.",
+            *self._kick_note(),
             *self.findings,
             "The largest values after lag 0:",
         ]
+
+    def _kick_note(self) -> list[str]:
+        if self.kick is None:
+            return []
+        if self.methods == ("exact",):
+            return ["The system is linear, so a kick of any size gives this."]
+        low, high = (f"{size:.3g}" for size in (np.min(self.kick), np.max(self.kick)))
+        when = "" if self.time is None else f" at time {float(self.time):g}"
+        use = "" if {"central", "one-sided"} & set(self.estimator) else "; the values are those of an infinitesimal one"
+        return [f"The kick{when} is {low if low == high else f'{low} to {high}'}{use}."]
 
     def _peaks(self, most: int = 12) -> "pd.DataFrame":
         frame = self.to_frame().query("lag > 0")
@@ -238,6 +263,9 @@ class Response(eqx.Module):
 
     def _sampling_variance(self) -> Any:
         return 0 * self.value**2 if self.scatter is None else (self._shown(self.scatter) ** 2).sum(axis=-4)
+
+    def _step_variance(self) -> Any:
+        return 0.0 if self.step_error is None else self._shown(self.step_error) ** 2
 
     def _accumulate(self, curve: Any) -> Any:
         """The running integral over lags."""

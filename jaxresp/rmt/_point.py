@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
 
-from .. import parallel
+from .. import internals
 from . import _equations
 from ._equations import Root, Table
 from ._network import Lagged, Network
@@ -82,7 +82,7 @@ def _pays(points: int, options: Options) -> bool:
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Any:
     """With its last argument static."""
-    options = parallel.compiler_options(jax.default_backend())
+    options = internals.compiler_options(jax.default_backend())
     return jax.jit(function, static_argnums=-1, compiler_options=options)
 
 

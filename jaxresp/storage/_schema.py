@@ -68,7 +68,7 @@ SCHEMAS = {
     "Response": Schema(
         "results._response.Response",
         "curve effects causes step methods scatter draws mean_square kick choice status keys source samples stride "
-        "continuous inputs unit quantity findings",
+        "continuous inputs unit quantity findings step_error time",
     ),
     "FrequencyResponse": Schema(
         "results._frequency.FrequencyResponse", "frequencies value deviations effects causes unit"

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .. import parallel
+from .. import internals
 from ._operators import FUNCTIONS, Operator
 
 ROWS = 128  # of data in one call
@@ -54,7 +54,7 @@ def machine(added: tuple[Operator, ...], backend: str) -> Any:
     operations = [(jnp.add, 2), (jnp.multiply, 2), (jnp.divide, 2), (jnp.square, 1), (jnp.sqrt, 1), (_power, 2)]
     operations += [(functions[name], 1) for name in FUNCTIONS] + [(own.function, own.arity) for own in added]
     branches = [functools.partial(_with_slopes, *operation) for operation in operations]
-    options = parallel.compiler_options(backend)
+    options = internals.compiler_options(backend)
     return jax.jit(functools.partial(_run, branches), donate_argnums=0, compiler_options=options)
 
 

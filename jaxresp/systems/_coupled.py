@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
-from ..dynamics import AbstractSystem, rk4
+from ..dynamics import AbstractDifferentialEquation, AbstractSystem, rk4
 from ..errors import InputError
 from ..results import Graph
 from ._lorenz import ON_THE_BUTTERFLY, Lorenz63, lorenz
@@ -35,7 +35,7 @@ def _links(pattern: str | Iterable[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(links))
 
 
-class CoupledLorenz(AbstractSystem):
+class CoupledLorenz(AbstractDifferentialEquation):
     """Three Lorenz systems X, Y and Z. A link from X to Y adds `coupling x2^2` to `dy2/dt`.
 
     They stay bounded and unsynchronised at the default coupling, and may synchronise or diverge from 0.3.
@@ -50,7 +50,6 @@ class CoupledLorenz(AbstractSystem):
     coupling: Any = parameter(0.1)
     dt: float = time_step(0.005)
     names: ClassVar[tuple[str, ...]] = tuple(f"{letter}{index}" for letter in "xyz" for index in (1, 2, 3))
-    continuous: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         if np.shape(self.coupling) not in ((), (len(self.pattern),)):
@@ -87,8 +86,8 @@ class CoupledLorenz(AbstractSystem):
             rates[effect][1] += strength * state[3 * cause + 1] ** 2
         return jnp.array(rates).ravel()
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        return rk4(self.field, state, self.dt)
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        return rk4(self.field, state, dt)
 
     def _pairs(self) -> list[tuple[int, int]]:
         return [("XYZ".index(cause), "XYZ".index(effect)) for cause, effect in self.pattern]
@@ -118,13 +117,12 @@ class CoupledHenon(AbstractSystem):
         return jnp.array([1.4 - x * x + 0.3 * x_before, 1.4 - mixed * y + 0.3 * y_before, x, y])
 
 
-class RosslerLorenz(AbstractSystem):
+class RosslerLorenz(AbstractDifferentialEquation):
     """A Rossler system X (0.2, 0.2, 5.7), run six times faster, adds `coupling x2^2` to Lorenz Y's `dy2/dt`."""
 
     coupling: float = parameter(1.0)
     dt: float = time_step(0.005)
     names: ClassVar[tuple[str, ...]] = ("x1", "x2", "x3", "y1", "y2", "y3")
-    continuous: ClassVar[bool] = True
 
     @property
     def origins(self) -> np.ndarray:
@@ -152,5 +150,5 @@ class RosslerLorenz(AbstractSystem):
         rossler = -6 * (x2 + x3), 6 * (x1 + 0.2 * x2), 6 * (0.2 + x3 * (x1 - 5.7))
         return jnp.array([*rossler, first, second + self.coupling * x2**2, third])
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        return rk4(self.field, state, self.dt)
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        return rk4(self.field, state, dt)

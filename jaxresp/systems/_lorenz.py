@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
-from ..dynamics import AbstractSystem, rk4
+from ..dynamics import AbstractDifferentialEquation, rk4
 from ..results import Graph
 from ._parameter import parameter, time_step
 
@@ -20,7 +20,7 @@ def lorenz(state: jax.Array, sigma: float = 10.0, r: float = 28.0, b: float = 8 
     return jnp.array([sigma * (y - x), x * (r - z) - y, x * y - b * z])
 
 
-class Lorenz63(AbstractSystem):
+class Lorenz63(AbstractDifferentialEquation):
     """`dx = sigma (y - x)`, `dy = r x - y - x z`, `dz = x y - b z`, with RK4."""
 
     sigma: float = parameter(10.0)
@@ -28,7 +28,6 @@ class Lorenz63(AbstractSystem):
     b: float = parameter(8 / 3)
     dt: float = time_step(0.005)
     names: ClassVar[tuple[str, ...]] = ("x", "y", "z")
-    continuous: ClassVar[bool] = True
 
     @property
     def origins(self) -> np.ndarray:
@@ -42,11 +41,11 @@ class Lorenz63(AbstractSystem):
     def field(self, state: jax.Array) -> jax.Array:
         return lorenz(state, self.sigma, self.r, self.b)
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        return rk4(self.field, state, self.dt)
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        return rk4(self.field, state, dt)
 
 
-class Lorenz96(AbstractSystem):
+class Lorenz96(AbstractDifferentialEquation):
     """`dx_i = ((x_{i+1} - x_{i-2}) x_{i-1} - x_i + forcing) dt + noise dW_i` on a ring, with RK4.
 
     Without `noise` it is deterministic.
@@ -56,7 +55,6 @@ class Lorenz96(AbstractSystem):
     forcing: float = parameter(8.0)
     noise: float | None = parameter(None)
     dt: float = time_step(0.01)
-    continuous: ClassVar[bool] = True
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -78,8 +76,8 @@ class Lorenz96(AbstractSystem):
     def field(self, state: jax.Array) -> jax.Array:
         return (jnp.roll(state, -1) - jnp.roll(state, 2)) * jnp.roll(state, 1) - state + self.forcing
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
         if self.noise is None:
-            return rk4(self.field, state, self.dt)
-        half = self.noise * self.dt**0.5 / 2 * noise  # half on each side gives weak order 2
-        return rk4(self.field, state + half, self.dt) + half
+            return rk4(self.field, state, dt)
+        half = self.noise * dt**0.5 / 2 * noise  # half on each side gives weak order 2
+        return rk4(self.field, state + half, dt) + half

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..dynamics import AbstractSystem, heun
+from ..dynamics import AbstractDifferentialEquation, heun
 from ..results import Graph
 from ._parameter import parameter, time_step
 
 
-class QuarticChain(AbstractSystem):
+class QuarticChain(AbstractDifferentialEquation):
     """`dx = -grad V dt + dW`, with `V = sum U(x_i) + (x - y)^2 / 2 + (y - z)^2 / 2`, `U = (1 - r) u^2 + r u^4`.
 
     It is linear at `r = 0`, and each well is double for `r > 1`.
@@ -20,7 +20,6 @@ class QuarticChain(AbstractSystem):
     r: float = parameter(2.5)
     dt: float = time_step(1e-3)
     names: ClassVar[tuple[str, ...]] = ("x", "y", "z")
-    continuous: ClassVar[bool] = True
 
     @property
     def origins(self) -> np.ndarray:
@@ -39,5 +38,5 @@ class QuarticChain(AbstractSystem):
         springs = np.array([1.0, 2.0, 1.0])
         return state * (2 * (self.r - 1) - springs - 4 * self.r * state**2) + jnp.array([y, x + z, y])
 
-    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        return heun(self.drift, state, self.dt, self.dt**0.5 * noise)
+    def step_by(self, state: jax.Array, noise: jax.Array, dt: float) -> jax.Array:
+        return heun(self.drift, state, dt, dt**0.5 * noise)

@@ -13,6 +13,7 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from ._jaxprs import hoist
+from ._switch import is_plain
 
 Carry = TypeVar("Carry")
 Step = Callable[[Carry, jax.Array], Carry]  # takes the time
@@ -21,6 +22,11 @@ Step = Callable[[Carry, jax.Array], Carry]  # takes the time
 MOST_OVERLAPS = 120 if jax.__version_info__ < (0, 12) else 10**9
 BLOCKS_PER_CHECK = 16
 CHECKPOINTS = 128
+
+
+def stored(tree: Carry) -> Carry:
+    """The same arrays, computed once, and not again in each fusion that reads them."""
+    return tree if is_plain() else lax.optimization_barrier(tree)
 
 
 def together(tree: Carry, most: int = 10**9) -> Carry:

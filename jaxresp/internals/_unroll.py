@@ -29,7 +29,7 @@ ELEMENTWISE = frozenset(
     """.split()  # noqa: SIM905
 )
 REDUCTIONS = {"reduce_sum": lax.add, "reduce_prod": lax.mul, "reduce_max": lax.max, "reduce_min": lax.min}
-# Sums and products are told apart so that known zeros and ones cost nothing.
+# Adding a known zero, or multiplying by a known one, costs nothing. A product with zero must stay: it may be NaN.
 ARITHMETIC = {"add": lax.add, "mul": lax.mul}
 # Primitives that only move elements, and which of their operands are data rather than indices.
 MOVES = {"gather": (0,), "scatter": (0, 2), "pad": (0, 1), "split": (0,), "tile": (0,)}
@@ -53,20 +53,19 @@ class _Operation(NamedTuple):
     operands: tuple[Any, ...]
 
 
-def unroll(function: Callable[..., jax.Array], most: int, *sizes: int) -> Callable[..., tuple[jax.Array, ...]] | None:
-    """`function` on tuples of scalars in place of vectors of these sizes, or None if it is unsuited or
-    takes more than `most` operations.
+def unroll(jaxpr: core.Jaxpr, constants: Sequence[Any], most: int) -> Callable[..., tuple[jax.Array, ...]] | None:
+    """A jaxpr from vectors to a vector, as a function of tuples of scalars. None if it is unsuited or takes more
+    than `most` operations.
 
     Whatever depends on parameters alone is computed now, outside the loops that call the result.
     """
-    if sum(sizes) > most // 4:
+    if jaxpr.effects:
         return None
-    closed = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct((size,), jnp.result_type(float)) for size in sizes))
-    inputs = [[_Slot() for _ in range(size)] for size in sizes]
+    inputs = [[_Slot() for _ in range(var.aval.size)] for var in jaxpr.invars]  # type: ignore
     tape = _Tape(most)
     try:
-        (output,) = interpret(closed, [_array(slots, (len(slots),)) for slots in inputs], tape.rule)
-        outputs = list(_elements(output, closed.out_avals[0]))
+        (output,) = interpret(jaxpr, constants, [_array(slots, (len(slots),)) for slots in inputs], tape.rule)
+        outputs = list(_elements(output, jaxpr.outvars[0].aval))
     except _Unsuited:
         return None
 
@@ -98,6 +97,8 @@ class _Tape:
                 return bind(equation, inputs)
             with jax.ensure_compile_time_eval():  # indices and zeros must be known now
                 return bind(equation, inputs)
+        if not all(_is_ordinary(var.aval) for var in (*equation.invars, *equation.outvars)):
+            raise _Unsuited
         if name in MOVES:
             return _move(equation, inputs)
         shape = getattr(equation.outvars[0].aval, "shape", ())
@@ -120,8 +121,6 @@ class _Tape:
             for constant, other in (operands, operands[::-1]):
                 if isinstance(constant, np.generic) and constant == (function is lax.mul):
                     return other
-                if isinstance(constant, np.generic) and constant == 0:
-                    return constant
         ancestors = functools.reduce(operator.or_, (item.ancestors for item in operands if isinstance(item, _Slot)), 0)
         if len(self.operations) >= self.most or ancestors.bit_count() >= MOST_ANCESTORS:
             raise _Unsuited
@@ -172,6 +171,7 @@ def _rearrange(name: str, params: Any, arrays: list[np.ndarray], shape: Any) -> 
             return [first.reshape(shape)]
         case "broadcast_in_dim":
             lengths = dict(zip(params["broadcast_dimensions"], first.shape, strict=True))
+            first = first.transpose(np.argsort(params["broadcast_dimensions"]))
             return [np.broadcast_to(first.reshape([lengths.get(axis, 1) for axis in range(len(shape))]), shape)]
         case "concatenate":
             return [np.concatenate(arrays, params["dimension"])]
@@ -188,6 +188,8 @@ def _rearrange(name: str, params: Any, arrays: list[np.ndarray], shape: Any) -> 
 
 def _move(equation: Any, inputs: list[Any]) -> list[np.ndarray]:
     """Run the primitive on the elements' numbers, to see where each lands."""
+    if equation.params.get("update_jaxpr") is not None:  # `x.at[i].apply(f)` computes as well
+        raise _Unsuited
     pool: list[Any] = []
     numbered = []
     for position, (value, var) in enumerate(zip(inputs, equation.invars, strict=True)):
@@ -204,6 +206,12 @@ def _move(equation: Any, inputs: list[Any]) -> list[np.ndarray]:
     if equation.params.get("fill_value") is not None or any(np.isnan(numbers).any() for numbers in landed):
         raise _Unsuited
     return [_array([pool[int(number)] for number in numbers.flat], numbers.shape) for numbers in landed]
+
+
+def _is_ordinary(aval: Any) -> bool:
+    """Whether its arithmetic is the same in any order of elements: short floats are summed in longer ones."""
+    dtype = getattr(aval, "dtype", None)
+    return isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in (np.float32, np.float64))
 
 
 def _varies(value: Any) -> bool:

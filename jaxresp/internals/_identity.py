@@ -53,6 +53,11 @@ def identify(closed: Any) -> Identity:
     )
 
 
+def outline(closed: Any) -> bytes:
+    """A digest of the operations and the known constants alone. It may leave out rules for derivatives."""
+    return hashlib.blake2b(repr(_Reader().describe(closed)).encode()).digest()
+
+
 def with_derivative(function: Callable[[jax.Array], Any]) -> Callable[[jax.Array], Any]:
     """`function` of one vector, with its derivative if it has one: custom rules show only there."""
 
@@ -70,6 +75,8 @@ def with_derivative(function: Callable[[jax.Array], Any]) -> Callable[[jax.Array
 
 
 def array_bytes(array: Any) -> bytes:
+    if isinstance(array, jax.core.Tracer):
+        return b"traced"
     if isinstance(array, jax.Ref):
         array = array[...]
     if isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key):

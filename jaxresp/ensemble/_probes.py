@@ -1,0 +1,64 @@
+"""Single steps from chosen states, which show how a model behaves near them."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ._model import Model
+from ._tracing import kernel
+
+
+class Probe(NamedTuple):
+    """Each is `[element, path]`."""
+
+    visible: Any
+    effects: Any
+    change: Any  # of the state in one step
+    by_noise: Any  # how much of that change another draw of the noise would alter
+
+
+def probe(model: Model, states: Any) -> Probe:
+    draws = np.random.default_rng(0).standard_normal((2, model.system.noise_size, states.shape[1]))
+    found = _probe(model, states, draws.astype(jnp.result_type(float)))
+    return found if model.traced else jax.device_get(found)
+
+
+@kernel.brief
+def _probe(model: Model, states: Any, draws: Any) -> Probe:
+    system = model.system
+    with jax.default_matmul_precision("highest"):
+        step = lambda noise: jax.vmap(system.step, -1, -1)(states, noise)
+        after = lax.map(step, draws[: 1 + (system.noise_size > 0)])
+        visible, effects = (jax.vmap(read, -1, -1)(states) for read in (system.observe, model.read))
+        return Probe(visible, effects, after[0] - states, after[-1] - after[0])
+
+
+@kernel.brief
+def linearisation(model: Model, states: Any, sizes: Any, increments: Any) -> tuple[jax.Array, jax.Array]:
+    """What a response depends on, at `[n, state, path]`: `[n, feature, path]`, and the rounding `[feature]` of each.
+
+    The features are central differences of the step and of the effects along one direction, whose elements have
+    about the given `sizes`; whether the condition holds; and if `increments`, the step's change itself. A phase that
+    winds on leaves them as they were, whereas a coordinate that has yet to settle does not.
+    """
+    system, eps = model.system, jnp.finfo(states.dtype).eps
+    largest = jnp.abs(states).max(axis=(0, 2))
+    signs = np.random.default_rng(0).uniform(0.5, 1, len(sizes)) * np.random.default_rng(1).choice([-1, 1], len(sizes))
+    direction = (model.free * signs * sizes).astype(states.dtype)
+    noise = jnp.zeros(system.noise_size, states.dtype)
+
+    def features(state: jax.Array) -> tuple[jax.Array, jax.Array]:
+        both = state + jnp.stack([direction, -direction])
+        changes, effects = (
+            model.free * (jax.vmap(system.step, (0, None))(both, noise) - both),
+            jax.vmap(model.read)(both),
+        )
+        parts = changes[0] - changes[1], increments * changes.mean(axis=0), effects[0] - effects[1]
+        return jnp.concatenate([*parts, 1.0 * model.admits(state)[None]]), jnp.abs(effects[0])
+
+    with jax.default_matmul_precision("highest"):
+        values, effects = lax.map(jax.vmap(features, -1, -1), states)
+    return values, 4 * eps * jnp.concatenate([largest, largest, effects.max(axis=(0, 2)), jnp.zeros(1)])

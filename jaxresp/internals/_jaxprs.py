@@ -1,0 +1,80 @@
+"""Reading and replaying traced functions."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.core
+import numpy as np
+from jax.extend import core
+
+Rule = Callable[[core.JaxprEqn, list[Any]], Sequence[Any]]
+
+
+def bind(equation: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+    """Run one equation as JAX would."""
+    primitive = equation.primitive
+    result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
+    return result if primitive.multiple_results else [result]
+
+
+def interpret(jaxpr: core.Jaxpr, constants: Sequence[Any], operands: Sequence[Any], rule: Rule) -> list[Any]:
+    """Run a jaxpr with `rule` in place of each equation, looking inside `jit`."""
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *operands], strict=True))
+
+    def read(variable: Any) -> Any:
+        return variable.val if isinstance(variable, core.Literal) else values[variable]
+
+    for equation in jaxpr.eqns:
+        inputs = [read(variable) for variable in equation.invars]
+        if equation.primitive.name == "jit":
+            inner = equation.params["jaxpr"]
+            outputs = interpret(inner.jaxpr, inner.consts, inputs, rule)
+        else:
+            outputs = rule(equation, inputs)
+        values.update(zip(equation.outvars, outputs, strict=True))
+    return [read(variable) for variable in jaxpr.outvars]
+
+
+def equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
+    """Every equation at any depth."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def hoist(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], list[Any]]:
+    """`function` as `pure(captured, *arguments)`, and the arrays and tracers that it had captured."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
+
+    def pure(captured: list[Any], *arguments: Any) -> Any:
+        outputs = jax.core.eval_jaxpr(closed.jaxpr, captured, *jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    return pure, list(closed.consts)
+
+
+def inside_jit() -> bool:
+    """Whether a caller is being staged, in which case even operations on known values give tracers."""
+    return isinstance(jax.device_put(np.float32(0)), jax.core.Tracer)
+
+
+def operation_count(jaxpr: core.Jaxpr) -> int:
+    """Roughly, the arithmetic in one run of a jaxpr. The body of a loop counts once."""
+
+    def count(equation: Any) -> int:
+        size = sum(getattr(variable.aval, "size", 0) for variable in equation.outvars)
+        match equation.primitive.name:
+            case "dot_general":
+                summed = equation.params["dimension_numbers"][0][0]
+                return size * math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+            case "conv_general_dilated":
+                weights = equation.invars[1].aval
+                return size * weights.size // weights.shape[equation.params["dimension_numbers"].rhs_spec[0]]
+            case "fft":
+                return size * 5 * math.prod(equation.params["fft_lengths"]).bit_length()
+        return size
+
+    return sum(map(count, equations(jaxpr)))

@@ -1,0 +1,74 @@
+"""Gradients through kinks and jumps, traced settings, and `simulate` under transformations."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+import jaxresp as jxr
+
+
+def from_a_normal(level, function):
+    """x0 is normal about `level`, and x1 is `function` of it one step later."""
+    return jxr.Map(lambda s: jnp.array([level, function(s[0])]), [0.0, 0.0], noise=[1.0, 0.0])
+
+
+@pytest.mark.parametrize("estimator", ["auto", "tangent"])
+def test_a_gradient_sees_paths_cross_a_kink(estimator):
+    settings = {"causes": ["x0"], "samples": 100_000, "burn_in": 4, "estimator": estimator}
+    run = lambda level: jxr.response(from_a_normal(level, jax.nn.relu), 1, **settings).value[1, 1, 0]
+    value, slope = jax.jit(jax.value_and_grad(run))(0.5)
+    assert (value, slope) == pytest.approx((norm.cdf(0.5), norm.pdf(0.5)), rel=0.03)
+
+
+def test_a_gradient_sees_paths_cross_a_jump():
+    def run(level, threshold):
+        tail = lambda s: {"tail": s[0] > threshold, "step": s[1]}
+        system = from_a_normal(level, lambda x: 1.0 * (x > 0))
+        value = jxr.response(system, 1, causes=["x0"], observable=tail, samples=400_000, burn_in=4).value
+        return jnp.array([value[0, 0, 0], value[1, 1, 0]])
+
+    by_level, by_threshold = jax.jit(jax.jacrev(run, (0, 1)))(1.0, 2.0)
+    np.testing.assert_allclose([by_level, by_threshold], norm.pdf(1) * np.array([[1, -1], [-1, 0]]), atol=0.025)
+
+
+def test_the_gradient_of_an_exponent_needs_no_jit_and_sees_kinks():
+    def exponent(level):
+        step = lambda x: level + 1e-3 * jnp.where(x > 0, x, 0.1 * x)
+        return jxr.lyapunov(jxr.Map(step, [0.0], noise=1.0), burn_in=4).exponents[0]
+
+    assert jax.grad(exponent)(0.0) == pytest.approx(np.log(10) * norm.pdf(0), rel=0.05)
+
+
+def test_patterns_kicks_and_times_may_be_traced():
+    system = jxr.Map(lambda t, x: jnp.array([t * x[1] ** 3, 2 * x[0]]), [0.0, 0.0], timed=True)
+
+    def run(pattern, kick, at):
+        return jxr.response(system, 1, causes={"p": pattern}, kick=kick, at=at, start=[[0.0, 0.0]]).value[1, :, 0].sum()
+
+    pattern, kicks, times = jnp.array([0.0, 2.0]), jnp.array([0.5, 1.0]), jnp.array([1.0, 3.0])
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(run), (None, 0, 0)))(pattern, kicks, times)
+    np.testing.assert_allclose(values, 8 * times * kicks**2, rtol=1e-5)
+    np.testing.assert_allclose(slopes, [[2, 3], [2, 36]], rtol=1e-5)
+
+
+def test_simulate_under_jit_vmap_and_grad():
+    run = lambda rate, key=3, **how: jxr.simulate(
+        jxr.SDE(lambda x: -rate * x, 0.5, [1.0], dt=0.01), 1, every=0.5, trajectories=2, key=key, **how
+    )
+    batch = jax.jit(jax.vmap(run))(jnp.array([1.0, -1e5]))
+    assert batch.status.tolist() == [jxr.Status.OK, jxr.Status.BLEW_UP]
+    record = jax.tree.map(lambda leaf: leaf[0], batch).to_series()
+    np.testing.assert_allclose(record.values, run(1.0).values, atol=1e-5)
+    assert (record.trajectory.tolist(), record.dt) == (batch.trajectory.tolist(), 0.5)
+    gap = lambda rate, start: run(rate, start=start[None]).values[-1, 0] - run(rate, start=[[0.0]]).values[-1, 0]
+    slopes = jax.jit(jax.grad(gap, (0, 1)))(1.0, jnp.array([2.0]))
+    np.testing.assert_allclose(np.hstack(slopes), np.array([-2, 1]) / np.e, rtol=1e-3)
+
+
+def test_a_trace_reports_that_float32_is_not_enough():
+    run = lambda centre: jxr.response(
+        jxr.Map(lambda x: centre + jnp.tanh(x - centre) / 2, [centre], noise=1.0), 1, samples=256, burn_in=8, kick=0.5
+    )
+    assert jax.jit(jax.vmap(run))(jnp.array([0.0, 1e6])).status.tolist() == [0, jxr.Status.IMPRECISE]
