@@ -4,13 +4,15 @@ import collections
 import functools
 import math
 
-from ..symbolic._tree import CALL, PRODUCT, Node, sites, terms_of, variables_of
+from ..symbolic._tree import CALL, PRODUCT, SUM, Node, sites, terms_of, variables_of
 from ._paths import Paths, System
 
 # A term costs for being there, for each of its nodes, and for each power above the square.
 TERM, SYMBOL, POWER = 0.5, 0.8, 1.2
 # Waves and quotients are common in models of motion, and other functions are not.
 FUNCTIONS, OTHER_FUNCTION, QUOTIENT = {"sin": 1.5, "cos": 1.5, "exp": 2.5}, 4.0, 1.0
+# For a denominator that vanishes at some positive state, as a saturation's never does.
+POLE = 4.0
 # Two weights of a shared term match if they are within this share, and that saves so many nats.
 MATCHING, MATCH = 0.1, 1.5
 # For a term that would drain a variable that is always positive, even when none of it is left.
@@ -45,4 +47,6 @@ def _spelling(term: Node) -> float:
         nats += FUNCTIONS.get(node.head.name, OTHER_FUNCTION) if node.kind == CALL else 0
         for power in node.numbers if node.kind == PRODUCT else ():
             nats += POWER * max(abs(power) - 2, 0) + OTHER_FUNCTION * (power % 1 != 0) + QUOTIENT * (power < 0)
+        for power, below in node.pairs if node.kind == PRODUCT else ():
+            nats += POLE * (power < 0 and below.kind == SUM and min(below.numbers) < 0 < max(below.numbers))
     return nats

@@ -194,7 +194,8 @@ class Paths:
         return np.roll(self.age, -1) > 0
 
     def _problem(self, simulate: Callable[[np.ndarray, np.ndarray], Pieces] | None) -> Shooting:
-        return Shooting(simulate, np.where(self._joined[:, None], self.slack * self.mean_variance, np.inf))  # type: ignore
+        slack = self.slack * self.mean_variance + (NOISE_FREE / 5) ** 2  # any solver errs a little in each step
+        return Shooting(simulate, np.where(self._joined[:, None], slack, np.inf))  # type: ignore
 
     def _misfit(self, shot: Shot) -> float:
         logs = shot.log_determinant - np.log(self.precision[self.precision > 0]).sum()

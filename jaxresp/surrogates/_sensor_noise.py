@@ -66,4 +66,4 @@ def _fitted(squares: np.ndarray, expected: np.ndarray, shapes: np.ndarray) -> np
     costs[0] -= GROWING
     # For normal noise, the Student scale is 0.79 of the variance.
     best = np.take_along_axis(scales * shapes / 0.79, costs.argmin(axis=0)[None, None], axis=0)[0]
-    return best + (NOISE_FREE / 10) ** 2
+    return best + (NOISE_FREE / 3) ** 2

@@ -40,16 +40,19 @@ def search_flow(search: FieldSearch) -> tuple[Forms, dict[str, Front]] | None:
     shooting.refine(seeds)
     if not shooting.ranking:
         return None
-    generations = min(settings.generations, BRIEF) if _explained(shooting) else settings.generations
+    # A system that leaves more than noise is a patchwork, from which evolution would do worse than from the pilot.
+    known = shooting.ranking[0].fit.trees if _explained(shooting) else ()
+    generations = min(settings.generations, BRIEF if known else math.inf)
     search.settings = settings._replace(deadline=share(0.7), generations=generations)
-    trees, fronts = search.run(shooting.ranking[0].fit.trees)
+    trees, fronts = search.run(known)
 
     shooting.deadline, before = settings.deadline, shooting.ranking[0]
     shooting.offer([tuple(trees)])
     for at, front in enumerate(fronts.values()):
         nearest = sorted(range(len(front)), key=lambda place: abs(place - front.chosen))[:NEAREST]
         shooting.offer(changed(shooting.ranking[0].fit.trees, at, search.inward(at, front[k].tree)) for k in nearest)
-    if shooting.ranking[0] is not before:
+    if shooting.ranking[0] is not before or not _explained(shooting):
+        shooting.terms += [term for tree in trees for _, term in terms_of(tree)]  # each may serve other equations too
         shooting.refine([tuple(trees)], rounds=1)
     explained = _explained(shooting)
     forms = Forms.of(shooting, Paths.of(series, scaling, search.frame, len(series)), [*seeds, tuple(trees)])
