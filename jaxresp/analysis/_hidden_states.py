@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..errors import InputError, NumericalError
-from ..fitting import least_squares
+from ..fitting import folds, least_squares
 from ..series import Scaling, Series, window_rows
 from ..surrogates import AbstractSurrogate, StateSpace
 
@@ -20,7 +20,7 @@ PAST, LONGEST = 50, 512
 SMOOTH, USEFUL, NEGLIGIBLE = 3e-3, 0.3, 1e-6
 # The share of the rival's square error that a simple correction must remove, and that hidden states may leave.
 CORRECTABLE, CLEARLY = 0.15, 0.6
-FEATURES, BLOWN_UP = 48, 30.0
+FEATURES, NEIGHBOURS, BLOWN_UP = 48, 48, 30.0
 
 
 def hidden_states(
@@ -91,29 +91,28 @@ class _Forecasts:
     def driven_horizon(self) -> int | None:
         """The horizon for a contest, if the rival's runs under the inputs have errors that are not mere noise.
 
-        Either the record is so smooth that those errors are far above its noise, or a random-feature regression on
-        the inputs and the simulated outputs predicts them.
+        Either the record is so smooth that those errors are far above its noise, or a random-feature regression
+        predicts them.
         """
         horizon = self._longest()
         short = min(horizon, 96)
         starts = self.starts(short, int(np.clip(len(self.series) // short, 4, 32)))
         if len(starts) < 4 or (errors := self.rival_errors(starts, short)).var() < NEGLIGIBLE:
             return None
-        rows = starts[:, None] + np.arange(-16, short)
-        one_step, simulated = self._one_step_variances(), self.adjusted[rows]
-        many_steps = np.mean(errors**2, axis=(0, 1))
+        one_step, many_steps = self._one_step_variances(), np.mean(errors**2, axis=(0, 1))
         if ((one_step < SMOOTH) & (many_steps > 30 * one_step) & (many_steps < USEFUL)).any():
             return horizon
+        simulated = self.adjusted[starts[:, None] + np.arange(-16, short)]
         simulated[:, 16:, self.driven] -= errors
         lagged = np.concatenate([simulated[:, 16 - lag : 16 + short - lag] for lag in (0, 1, 2, 4, 8, 16)], axis=-1)
-        generator, width = np.random.default_rng(0), lagged.shape[-1]
-        weights = generator.standard_normal((width, FEATURES)) * (generator.random((width, FEATURES)) < 2 / width)
-        design = np.concatenate([lagged, np.tanh(lagged @ weights + generator.standard_normal(FEATURES))], axis=-1)
-        left, flat = 0.0, lambda values: values.reshape(-1, values.shape[-1])
-        for held in np.arange(len(starts)) % 4 == np.arange(4)[:, None]:
-            found = least_squares(flat(design[~held]), flat(errors[~held]), 1e-3 * short * len(starts)).coefficients
-            left += np.sum((flat(errors[held]) - flat(design[held]) @ found) ** 2, axis=0) / (short * len(starts))
-        return horizon if ((left < (1 - CORRECTABLE) * many_steps) & (left < 2 * USEFUL)).any() else None
+        left = _uncorrected(lagged.reshape(-1, lagged.shape[-1]), errors.reshape(-1, errors.shape[-1]))
+        if ((left < 1 - CORRECTABLE) & (left * many_steps < 2 * USEFUL)).any():
+            return horizon
+        # A resonance that shifts with the amplitude puts a long run out of phase, and shows only in single steps.
+        starts = self.starts(1, 2000)
+        lagged = self.adjusted[starts[:, None] - np.arange(1, 5)].reshape(len(starts), -1)
+        left = _uncorrected(lagged, self.rival_errors(starts, 1)[:, 0])
+        return horizon if ((left < 1 - CORRECTABLE) & (one_step < USEFUL / 10)).any() else None
 
     def autonomous_horizon(self) -> int | None:
         """The horizon at which analogues in a delay embedding forecast well, and better than the rival, if any."""
@@ -124,13 +123,13 @@ class _Forecasts:
         changes = np.mean((self.adjusted[some[:, None] + ahead] - self.adjusted[some, None]) ** 2, axis=(0, 2))
         coherence = 1 + int(np.argmax(np.append(changes > 1, True)))
         horizon = min(4 * coherence, self._longest())
-        rows = self.starts(horizon, 20_000)
+        rows = self.starts(horizon, 20_000)[:: 1 + coherence // 16]
         starts = rows[:: 1 + len(rows) // 64]
-        if len(starts) < 16:
+        if len(rows) < 4 * NEIGHBOURS:
             return None
         delays = np.unique(np.linspace(1, min(max(coherence, 4), PAST), 4).round().astype(int))
-        embedded = lambda rows: self.adjusted[rows[:, None] - delays].reshape(len(rows), -1)
-        near = rows[KDTree(embedded(rows), balanced_tree=False).query(embedded(starts), 48)[1]]
+        embedded = lambda rows: self.adjusted[rows[:, None] - delays].reshape(len(rows), len(delays) * len(self.driven))
+        near = rows[KDTree(embedded(rows), balanced_tree=False).query(embedded(starts), NEIGHBOURS)[1]]
         errors = []
         for start, own in zip(starts, near, strict=True):  # a local linear forecast, from other times alone
             own = own[np.abs(own - start) > horizon]
@@ -156,6 +155,18 @@ class _Forecasts:
         past = self.adjusted[rows[:, None] - np.arange(1, 9)].reshape(len(rows), -1)
         design = np.column_stack([np.ones(len(rows)), past])
         return least_squares(design, self.adjusted[rows][:, self.driven]).residuals.var(axis=0)
+
+
+def _uncorrected(arguments: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """`[output]`: the share of square errors that a regression on random features leaves, by cross-validation."""
+    generator, width = np.random.default_rng(0), arguments.shape[1]
+    weights = generator.standard_normal((width, FEATURES)) * (generator.random((width, FEATURES)) < 2 / width)
+    design = np.hstack([arguments, np.tanh(arguments @ weights + generator.standard_normal(FEATURES))])
+    left = np.zeros(errors.shape[1])
+    for held in folds(len(errors), 4, 8) == np.arange(4)[:, None]:
+        found = least_squares(design[~held], errors[~held], 1e-3 * len(errors)).coefficients
+        left += np.sum((errors[held] - design[held] @ found) ** 2, axis=0)
+    return left / np.sum(errors**2, axis=0)
 
 
 def _bounded(errors: np.ndarray) -> np.ndarray:
