@@ -46,7 +46,7 @@ def coefficient_errors(name, periods=20, rows=2000, noise=0.01):
     model = jxr.surrogates.SINDy.fit(jxr.Series(values, dt=times[1]), degree=3, draws=0)
     rates = sympy.lambdify([model.symbols], list(model.equations().sympy().values()))
     ours, theirs = error(weights([rates(state) for state in states])) if model.kind == "flow" else np.inf, []
-    np.random.seed(0)  # noqa: NPY002 - pysindy draws its windows from this
+    np.random.seed(0)  # pysindy draws its windows from this
     weak = pysindy.WeakPDELibrary(
         pysindy.PolynomialLibrary(3), spatiotemporal_grid=times, K=500, H_xt=50 * times[1] / 2
     )

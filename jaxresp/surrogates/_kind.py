@@ -131,8 +131,8 @@ def _simplest(series: Series, as_map: Problem, extra: Dictionary, persistence: n
             return as_map if exact.all() and pilot.terms < flow.terms else as_flow
     # Measurement noise alone, of the variance that fourth differences show, would leave a map about this much.
     by_sensors = rough * 20 / 70 * (1 + persistence**2)
-    possible = smooth | (echoes < -0.6) | (variances < 1.4 * by_sensors) | (len(series) < SHORT and echoes.max() > 1)
-    if possible.all() and suits_shooting(series, as_map, np.inf):
+    by_each = (smooth | (echoes < -0.6) | (variances < 1.4 * by_sensors)).all()
+    if (by_each or (len(series) < SHORT and np.abs(echoes).max() > 1)) and suits_shooting(series, as_map, np.inf):
         with contextlib.suppress(InputError):  # too few rows without a break
             as_flow = flow_problem(as_map.record, series)
             flow = _Pilot.fit(as_flow.sample(PILOT_ROWS), NO_TERMS)

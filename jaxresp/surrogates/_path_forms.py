@@ -61,16 +61,20 @@ def likelier_as_flow(
         common_terms(paths.arguments(paths.guess), Grammar.of(None)) if curved else monomials(size),
         budget=KIND_BUDGET,
     )
-    search.begin([as_trees(*rough, paths.frame)])
+    search.offer([as_trees(*rough, paths.frame)])
+    # On many rows the first guess is good enough to show strong noise in the dynamics, and nothing need be sought.
+    if len(series) > SEARCH_ROWS and search.ranking and not curved:
+        first = paths.refitted(search.ranking[0].fit)
+        if first.slack >= HOPELESS_SLACK / 10 and (first.mean_variance > (30 * NOISE_FREE) ** 2).all():
+            return False
+    search.begin()
     for last in (False, True):
         if not search.ranking:
             break
         paths = search.paths.refitted(search.ranking[0].fit)
         if not (fit := paths.fit(search.ranking[0].fit.trees)):
             break
-        # As the map is, the flow is judged as if its noise were the same at every value.
-        uneven = np.log((paths.precision * paths.mean_variance)[paths.precision > 0]).sum() / 2
-        length = fit.misfit * paths.lasting + uneven + system_price(fit.trees, paths)
+        length = fit.misfit * paths.lasting + system_price(fit.trees, paths)
         beats_map = length < paths.count * np.log(map_variances + 1e-30).mean() / 2 + MAP_TERM * (map_terms + size)
         close = (paths.noise(fit) < 30 * NOISE_FREE).all()
         if beats_map and (paths.slack <= SLIGHT_SLACK or close):
