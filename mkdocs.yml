@@ -7,6 +7,7 @@ nav:
   - From a record:
       - Files: files.md
       - Real records, and the assumptions: real-records.md
+      - The structural model: structural-model.md
       - The report: report.md
       - Graphs: graphs.md
       - Responses: records.md

@@ -46,7 +46,9 @@ def granger():
 
         for label, peer in {"conditional": conditional, "pairwise": pairwise}.items():
             ours = seconds(
-                lambda record=record, label=label: jxr.granger(record, lags=3, conditional=label != "pairwise")
+                lambda record=record, label=label: jxr.granger(
+                    record, lags=3, conditional=label != "pairwise", adjust="none"
+                )
             )
             with contextlib.redirect_stdout(None):
                 theirs = seconds(peer, 1, warm=False)

@@ -41,6 +41,7 @@ from .results import Trajectories as Trajectories
 from .series import Series as Series
 from .storage import load as load
 from .storage import save as save
+from .structural import StructuralModel as StructuralModel
 from .symbolic import Front as Front
 from .symbolic import Operator as Operator
 from .symbolic import symbolic_regression as symbolic_regression

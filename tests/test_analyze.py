@@ -76,8 +76,14 @@ def test_a_spoilt_table_gives_the_clean_links():
     frame = frame.mask(rng.random(frame.shape) < 0.01, -9999).mask(rng.random(frame.shape) < 0.02)
     analysis = jxr.analyze(frame.assign(off=0.0, copy=frame["E"]), inputs=["off"])
     assert np.array_equal(analysis.graph.linked, LINKS)
-    for words in ("'off' is constant", "'copy' is a copy", "-9999", "trend", "cycle"):
-        assert sum(words in finding for finding in analysis.findings) == 1
+    assert sorted(finding.code for finding in analysis.findings) == [
+        "cycle",
+        "left_out",
+        "left_out",
+        "missing_code",
+        "trend",
+    ]
+    assert {finding.variables for finding in analysis.findings if finding.code == "left_out"} == {("off",), ("copy",)}
 
 
 def test_many_short_runs_keep_their_memory():
@@ -99,9 +105,9 @@ def test_a_horizon_past_the_limit_is_refused(pair):
 
 def test_the_walker_circulation(shared):
     analysis = jxr.analyze(jxr.read(shared / "data" / "climate" / "walker.csv"))
-    (season,) = (finding for finding in analysis.findings if "yearly" in finding)
-    assert not any("shift" in finding for finding in analysis.findings)  # the onset of an El Nino is none
-    assert "wind_u10m" in season
-    assert "nino34" not in season  # it is an anomaly already
+    (season,) = (finding for finding in analysis.findings if finding.code == "cycle")
+    assert not any(finding.code == "shift" for finding in analysis.findings)  # the onset of an El Nino is none
+    assert "wind_u10m" in season.variables
+    assert "nino34" not in season.variables  # it is an anomaly already
     links = set(zip(*analysis.graph.links()[["cause", "effect"]].T.values, strict=True))
     assert ("wind_u10m", "nino34") in links

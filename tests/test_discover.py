@@ -96,7 +96,7 @@ def test_a_same_step_chain_keeps_its_ends_apart():
 def test_correlated_noise_is_no_link():
     shared, *own = noise(3)
     graph = jxr.discover(fading(shared + 0.7 * np.array(own)).T, fdr=0.002)
-    assert not graph.linked.any() and "not recorded" in graph.findings[-1]
+    assert not graph.linked.any() and graph.confounded[0, 1] and graph.findings[-1].code == "confounded"
 
 
 def test_a_hidden_factor_with_heavy_tails():
@@ -172,7 +172,7 @@ def test_more_variables_than_rows():
     record = noise(60, 50)
     record[1] += 2 * late(record[0])
     graph = jxr.discover(record.T)
-    assert graph.linked[1, 0] and graph.linked.sum() <= 3 and "few terms" in graph.findings[-1]
+    assert graph.linked[1, 0] and graph.linked.sum() <= 3 and graph.findings[-1].code == "few_rows"
 
 
 def test_groups_targets_and_known_links():

@@ -10,7 +10,7 @@ from cases.linear import PAIR, autoregression, powers, recursion, relative_error
 
 import jaxresp as jxr
 from jaxresp.estimators._bases import ladder
-from jaxresp.fitting._lagged import Lagged
+from jaxresp.series import Lagged
 
 CURVED = {"koopman": jxr.koopman_response, "score": jxr.score_response, "debiased": jxr.debiased_response}
 VERBS = CURVED | {

@@ -99,7 +99,7 @@ def test_transfer_entropy_is_conditional_and_calibrated(chain):
     assert links(jxr.transfer_entropy(chain, **settings)) == {("x0", "x1"): 1, ("x1", "x2"): 2}
     assert jxr.transfer_entropy(chain, conditional=False, **settings).linked[2, 0]
     slow = jxr.transfer_entropy(fading(noise(14, 400), 0.9).T, lags=1, estimator="gaussian", surrogates=39)
-    assert 0.01 < (slow.to_frame().p_value <= 0.05).mean() < 0.11 and "lone link" in slow.findings[-1]
+    assert 0.01 < (slow.to_frame().p_value <= 0.05).mean() < 0.11 and slow.findings[-1].code == "few_surrogates"
 
 
 def test_networks_give_the_exact_ratio_of_errors():
@@ -118,7 +118,7 @@ def test_networks_find_when_a_link_turns_on():
     a, b = noise(2, 3000)
     record = np.c_[fading(a), fading(b + 0.5 * late(fading(a), 5) * (np.arange(3000) >= 1000))]
     graph = jxr.neural_granger(jxr.Series(record, dt=0.1), fdr=0.002)
-    assert links(graph) == {("x0", "x1"): 0.5} and "turns on" in graph.findings[-1]
+    assert links(graph) == {("x0", "x1"): 0.5} and graph.findings[-1].code == "switch"
     (switch,) = graph.switches().itertuples()
     assert switch.turns == "on" and switch.time == pytest.approx(100, abs=15)
     activity = graph.activity.sel(cause="x0", effect="x1")

@@ -82,7 +82,7 @@ def test_white_noise_has_no_links(method):
 def test_too_few_rows(method):
     record = noise(8, 15).T
     if method.func is jxr.discover:
-        assert "few terms" in method(record, lags=5).findings[-1]
+        assert method(record, lags=5).findings[-1].code == "few_rows"
     else:
         with pytest.raises(jxr.InputError, match="Too few rows"):
             method(record, lags=5)

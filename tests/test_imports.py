@@ -8,13 +8,14 @@ from pathlib import Path
 import jaxresp
 
 ROWS = [
-    ["errors", "findings"],
+    ["arrays", "errors", "findings"],
     ["arguments", "internals"],
     ["series", "parallel", "storage"],
     ["dynamics", "outputs"],
     ["fitting", "results", "readers"],
     ["ensemble", "systems", "symbolic", "preparation"],
     ["interventions", "surrogates", "rmt"],
+    ["structural"],
     ["discovery", "estimators", "report"],
     ["analysis"],
     ["cli"],

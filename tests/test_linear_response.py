@@ -1,5 +1,6 @@
 """`linear_response`, `VAR` and the solvers under them."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +8,8 @@ from cases.linear import PAIR, autoregression, powers, relative_error
 
 import jaxresp as jxr
 from jaxresp.fitting._autoregression import least_squares_bias
-from jaxresp.fitting._lagged import Lagged
 from jaxresp.fitting._lasso import lasso, lasso_path
+from jaxresp.series import Lagged
 
 
 @pytest.mark.parametrize("rows", [200, 20])
@@ -171,3 +172,27 @@ def test_an_explosive_fit_is_reported():
 def test_bad_settings(pair, settings, message):
     with pytest.raises(jxr.InputError, match=message):
         jxr.linear_response(pair, **{"horizon": 5} | settings)
+
+
+def test_a_gradient_reaches_the_records_values(pair):
+    value = lambda rows: jxr.linear_response(rows, 3, lags=2, draws=0, adjust="none").value[2, 1, 0]
+    rows, nudge = pair[:300], 1e-5 * np.random.default_rng(0).standard_normal((300, 2))
+    with jax.enable_x64(True):
+        traced, gradient = jax.jit(jax.value_and_grad(value))(rows)
+        assert float(traced) == pytest.approx(value(rows), rel=1e-9)
+        assert float(np.sum(np.asarray(gradient) * nudge)) == pytest.approx(
+            (value(rows + nudge) - value(rows - nudge)) / 2, rel=1e-5
+        )
+    with pytest.raises(jxr.InputError, match="numbers for horizon and lags"):
+        jax.jit(jxr.linear_response)(rows)
+
+
+def test_a_fit_of_a_million_rows_lowers_for_cuda():
+    fit = jax.jit(lambda rows: jxr.linear_response(rows, 10, lags=5).se)
+    program = jax.export.export(fit, platforms=["cuda"])(jax.ShapeDtypeStruct((10**6, 10), "float32"))
+    assert program.out_avals[0].shape == (11, 10, 10) and "callback" not in program.mlir_module()
+
+
+def test_too_many_lagged_values_are_refused():
+    with pytest.raises(jxr.InputError, match="The limit is 10,000"):
+        jxr.linear_response(np.random.default_rng(0).standard_normal((40_000, 10)), 5, lags=3000, adjust="none")

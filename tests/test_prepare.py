@@ -17,6 +17,10 @@ def noise(seed, *shape, memory=0.6):
     return lfilter([1], [1, -memory], np.random.default_rng(seed).standard_normal((*shape, 2)), axis=-2)
 
 
+def codes(series):
+    return [finding.code for finding in series.findings]
+
+
 def said(series, words):
     return any(words in finding for finding in series.findings)
 
@@ -39,7 +43,8 @@ def test_a_shared_signal_is_taken_out_and_fakes_no_link(words):
     series = jxr.prepare(anomalies + SIGNALS[words])
     assert said(series, words)
     assert np.nanstd(series.values - anomalies, axis=0).max() < 0.4
-    assert jxr.granger(anomalies + SIGNALS[words], lags=2).linked.any()
+    assert jxr.granger(anomalies + SIGNALS[words], lags=2, adjust="none").linked.any()
+    assert not jxr.granger(anomalies + SIGNALS[words], lags=2, fdr=0.01).linked.any()
     assert not jxr.discover(series, fdr=0.01).linked.any()
 
 
@@ -73,8 +78,7 @@ def test_an_evoked_signal_is_taken_out(trials, rows, scatter):
     bump = 6 * np.exp(-(((LATE[:rows] / rows - 0.4) / 0.06) ** 2))
     anomalies = noise(3, trials, rows)
     series = jxr.prepare(anomalies + bump * np.random.default_rng(0).normal(1, scatter, (trials, 1, 1)))
-    assert said(series, "evoked")
-    assert said(series, "own strength") == bool(scatter)
+    assert codes(series) == ["evoked", "evoked_strength"][: 1 + bool(scatter)]
     assert not jxr.discover(series, fdr=0.01).linked.any()
 
 
@@ -151,15 +155,13 @@ CAUTIONS = {
     "short": lambda: noise(0, 200, memory=0.98),
     "synchronised": lambda: noise(0, 1000)[:, :1] + 0.05 * noise(1, 1000),
     "filtered": lambda: lfilter(np.ones(4), 1, noise(0, 1000), axis=0),
-    "coarse": lambda: noise(0, 1000, memory=0) @ [[1, 0.6], [0, 1]],
-    "hidden common driver": lambda: noise(0, 1000) + noise(1, 1000)[:, :1],
     "drift": drifting,
 }
 
 
-@pytest.mark.parametrize("words", CAUTIONS)
-def test_what_cannot_be_repaired_is_reported(words):
-    assert said(jxr.prepare(CAUTIONS[words]()), words)
+@pytest.mark.parametrize("code", CAUTIONS)
+def test_what_cannot_be_repaired_is_reported(code):
+    assert code in codes(jxr.prepare(CAUTIONS[code]()))
 
 
 def test_a_clean_record_has_no_findings(pair):
@@ -186,7 +188,7 @@ def test_a_long_record_is_searched_by_a_sample():
 def test_each_step_can_be_overridden(pair):
     values = pair + LATE / 400 + 3 * np.sin(2 * np.pi * LATE / 12)
     assert np.array_equal(jxr.prepare(values, adjust="none").values, values)
-    assert not said(jxr.prepare(values, adjust={"cycles": False}), "cycle")
+    assert "cycle" not in codes(jxr.prepare(values, adjust={"cycles": False}))
     given = jxr.prepare(pair, adjust={"trend": 2, "cycles": [12, 30], "shifts": [500], "unit_roots": ["x0"]})
     assert given.findings == jxr.prepare(pair, adjust="trend=2; cycles=12,30; shifts=500; unit_roots=x0").findings
     assert (given.regressors.shape[1], given.unit_roots) == (7, ("x0",))

@@ -1,16 +1,17 @@
-"""Checking a model's response against the direct estimate, which survives hidden variables and long memory."""
+"""Checking a model's response against local projections (Jorda 2005), which survive hidden relays and long memory."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from ..estimators import Polynomials, assemble, best_basis, direct_curves, farthest, ladder, with_inputs_held
-from ..fitting import Dictionary, Lagged, fit_linear, is_exact
+from ..findings import Finding
+from ..fitting import fit_linear
 from ..results import Response
-from ..series import Series, window_rows
+from ..series import Lagged, Series, window_rows
+from ..structural import Structure, simulated_response
 
 FALSE_ALARM = 0.003
 # In standard units. A long record shows smaller differences, but they are not worth the direct estimate's noise.
@@ -18,38 +19,18 @@ NEGLIGIBLE = 0.02
 # The check looks this many rows ahead where it can, whatever the horizon, and takes about this many products.
 FEWEST_CHECKED, MOST_WORK, MOST_VALUES = 50, 2e9, 2**17
 ROWS_PER_LAG = 10
-
-
-class Route(NamedTuple):
-    """A way to a model's response. The functions take a horizon in rows."""
-
-    response: Callable[[int], Response]
-    quick: Callable[[int], Response] | None  # for the value alone; None where only one horizon was simulated
-    how: str
-
-
-class Verdict(NamedTuple):
-    response: Response
-    model: Response
-    direct: Response | None
-    agrees: bool
-    finding: str
+# A variable with less new variance than this in each row never moves by itself, so no regression shows a push to it.
+SMOOTH = 0.01
 
 
 class Direct(NamedTuple):
+    """A regression of its own for each lag."""
+
     series: Series
     table: Lagged
     basis: Polynomials
     driven: np.ndarray
-
-    @classmethod
-    def of(cls, series: Series, lags: int, spare: bool, terms: Dictionary | None, driven: np.ndarray) -> "Direct":
-        """With curved `terms` and more, if any are given. A `spare` lag keeps errors valid for a persistent series."""
-        table = Lagged.of(series, lags)
-        basis = Polynomials() if terms is None else best_basis(table, ladder(table, terms), for_score=True)
-        if spare and len(window_rows(series, lags + 1)) > max(len(table) / 2, 3 * table.terms) and not is_exact(table):
-            table = Lagged.of(series, lags + 1)
-        return cls(series, table, basis, driven)
+    instant: np.ndarray  # [effect, cause]: the model's response within the row, in standard units
 
     @property
     def terms(self) -> int:
@@ -60,45 +41,88 @@ class Direct(NamedTuple):
         return farthest(self.table, 2 * self.terms)
 
     def response(self, steps: int) -> Response:
-        curves = with_inputs_held(direct_curves(self.table, steps, self.basis), self.driven)
+        curves = with_inputs_held(direct_curves(self.table, steps, self.basis) @ self.instant, self.driven)
         inputs = tuple(np.array(self.series.names)[~self.driven].tolist())
         return assemble(self.series, self.table, curves, "direct", "a regression at each lag", inputs=inputs)
 
 
-def unchecked(model: Response, cause: str) -> Verdict:
-    return Verdict(model, model, None, True, f"No direct estimate can check the responses, since {cause}.")
+class Mismatch(NamedTuple):
+    """The clearest difference, and the last lag that has one. Lags count rows."""
+
+    lag: int
+    effect: str
+    cause: str
+    errors: float
+    last: int
+
+    def missing_terms(self) -> frozenset[tuple[str, str, int]]:
+        """Every lag of the cause, up to the last that differs, in the effect's equation."""
+        return frozenset((self.effect, self.cause, lag) for lag in range(1, self.last + 2))
 
 
-def judge(route: Route, direct: Direct, life: int, steps: int, may_extend: bool) -> Verdict:
-    """Keep the model's response unless the direct estimate clearly differs. A default horizon grows to show that."""
-    table, series = direct.table, direct.series
-    ahead = max(life, FEWEST_CHECKED) if route.quick else len(route.response(steps).curve) - 1
-    ahead = min(ahead, len(table) // ROWS_PER_LAG, max(5, MOST_VALUES // table.size**2))
-    rows = max(int(MOST_WORK / (direct.terms * (direct.terms + ahead * table.size))), 20 * direct.terms)
+class Comparison(NamedTuple):
+    direct: Direct | None = None
+    estimate: Response | None = None
+    mismatch: Mismatch | None = None
+
+    def reach(self, life: int) -> int:
+        """A default horizon, which grows to show a difference."""
+        return (
+            max(life, min(self.mismatch.last * 3 // 2, self.direct.farthest)) if self.mismatch and self.direct else life
+        )
+
+    def reported(self, model: Response) -> tuple[Response, Response | None]:
+        """The response to report, which is the direct one if the model failed, and the direct one."""
+        steps = len(model.curve) - 1
+        if self.direct is None or self.mismatch is None:
+            return model, self.estimate and self.estimate.mapped(lambda array: array[..., : steps + 1, :, :])
+        estimate = self.direct.response(last := min(steps, self.direct.farthest))
+        return estimate if last == steps else _spliced(estimate, model), estimate
+
+    @property
+    def findings(self) -> list[Finding]:
+        if self.direct is None or (found := self.mismatch) is None:
+            return []
+        text = (
+            f"A direct regression at each lag contradicts the model: for {found.cause!r} -> {found.effect!r}, by "
+            f"{found.errors:.1f} standard errors at lag {found.lag * self.direct.series.dt:g}. It is therefore the "
+            "response reported, with its wider bands, as far as the record's runs reach. The graph may lack a link."
+        )
+        return [Finding("direct_estimate", text, (found.cause, found.effect))]
+
+
+def compare(fit: Structure, life: int, spare: bool, key: Any) -> Comparison:
+    """A `spare` lag keeps the direct errors valid for a persistent series.
+
+    Nothing is compared where a regression on the record would itself be biased, or would have too few rows.
+    """
+    series, account, size = fit.series, fit.account, len(fit.series.names)
+    lags, driven = fit.model.lags, account.knowledge.driven[:size]
+    rows = len(window_rows(series, lags + spare))
+    smooth = min(equation.variance for equation in account.equations) < SMOOTH and not fit.model.linear
+    smooth |= any(
+        equation.variance < SMOOTH for equation in account.equations if not account.knowledge.driven[equation.effect]
+    )
+    biased = (
+        account.inferred is not None
+        or account.loadings.size
+        or account.same.pervasive
+        or (account.knowledge.possible.sum(axis=1) < size - 1)[:size][driven].any()
+    )
+    if smooth or biased or rows < max(3 * ((lags + spare) * size + len(account.design.known)), fit.rows / 2):
+        return Comparison()
+    table = Lagged.of(series, lags + spare)
+    ahead = min(max(life, FEWEST_CHECKED), len(table) // ROWS_PER_LAG, max(5, MOST_VALUES // size**2))
+    model = simulated_response(fit, max(ahead, 1), life, key, drawn=False)
+    basis = Polynomials() if fit.model.linear else best_basis(table, ladder(table), for_score=True)
+    units = table.scaling.scale[:, None] / table.scaling.scale
+    direct = Direct(series, table, basis, driven, model.curve[0] / units)
+    rows = max(int(MOST_WORK / (direct.terms * (direct.terms + ahead * size))), 20 * direct.terms)
     part = direct._replace(table=table.where(slice(rows)))
     if (ahead := min(ahead, part.farthest)) < 2:
-        return unchecked(route.response(steps), "the record is too short")
+        return Comparison()
     estimate = part.response(ahead)
-    found = _mismatch((route.quick or route.response)(ahead), estimate, part.table)
-    time = lambda lag: f"{lag * series.dt:g}"
-    if found is None:
-        finding = f"A direct regression at each lag up to {time(ahead)} agrees with the responses, within its errors."
-        model = route.response(steps)
-        return Verdict(model, model, estimate.mapped(lambda array: array[..., : steps + 1, :, :]), True, finding)
-    steps = max(steps, min(found.last * 3 // 2, direct.farthest)) if may_extend and route.quick else steps
-    steps = len((model := route.response(steps)).curve) - 1
-    estimate = direct.response(last := min(steps, direct.farthest))
-    finding = (
-        f"A direct regression at each lag contradicts the model: for {found.cause!r} -> {found.effect!r}, by "
-        f"{found.errors:.1f} standard errors at lag {time(found.lag)}. That points to a hidden variable or a longer "
-        "memory, which the direct estimate survives, so it is the response reported, with its wider bands"
-    )
-    beyond = (
-        "" if last == steps else f". The record is too short for it after lag {time(last)}, where the model's stands"
-    )
-    return Verdict(
-        estimate if last == steps else _spliced(estimate, model), model, estimate, False, f"{finding}{beyond}."
-    )
+    return Comparison(direct, estimate, _mismatch(model, estimate, part.table))
 
 
 def _spliced(early: Response, late: Response) -> Response:
@@ -117,17 +141,7 @@ def _spliced(early: Response, late: Response) -> Response:
     )
 
 
-class _Mismatch(NamedTuple):
-    """The clearest difference, and the last lag that has one. Lags count rows."""
-
-    lag: int
-    effect: str
-    cause: str
-    errors: float
-    last: int
-
-
-def _mismatch(model: Response, direct: Response, table: Lagged) -> _Mismatch | None:
+def _mismatch(model: Response, direct: Response, table: Lagged) -> Mismatch | None:
     """Compare each lag, and the mean up to each lag, which shows a slight but lasting difference.
 
     A model is the more precise where it holds, so the direct estimate's error bounds that of the difference.
@@ -147,7 +161,7 @@ def _mismatch(model: Response, direct: Response, table: Lagged) -> _Mismatch | N
         return None
     _, lag, effect, cause = worst = np.unravel_index(np.argmax(ratios * clear), clear.shape)
     last = max(lag, np.flatnonzero(clear[0].any(axis=(1, 2))).max(initial=0))
-    return _Mismatch(int(lag) + 1, direct.effects[effect], direct.causes[cause], float(ratios[worst]), int(last) + 1)
+    return Mismatch(int(lag) + 1, direct.effects[effect], direct.causes[cause], float(ratios[worst]), int(last) + 1)
 
 
 def _one_step_variance(table: Lagged) -> np.ndarray:

@@ -27,13 +27,12 @@ class Analysis:
 
     Attributes:
         series: The record as it was analysed.
-        response: Its `rms` is None unless it comes from a linear model or from kicks. To get one for any record,
-            call `jaxresp.response(analysis.model, horizon)`.
-        model: The best fitted system.
-        findings: Each step that was taken and each caution, as a sentence.
+        response: That of `model`, as `jaxresp.response(analysis.model, horizon)` would give it.
+        model: The fitted system, with draws from its posterior.
+        findings: Each step that was taken and each caution, as a `Finding`.
         settings: The arguments of `analyze` that give this result again.
         field: The `Field` whose modes or regions are the variables, if the record was gridded.
-        check: How the models fared on held-out rows and against a direct estimate.
+        check: How well the model predicts, and how it compares with a direct estimate.
         equations: Short equations for the links, if they were asked for.
     """
 

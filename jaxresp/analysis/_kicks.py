@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from ..ensemble import PILOT, Model
+from ..fitting import FEWEST_DRAWS
 from ..interventions import response
 from ..results import Response
 from ..surrogates import AbstractSurrogate
@@ -14,8 +15,6 @@ from ..surrogates import AbstractSurrogate
 # The operations of a first run. A cheap model gets a longer second one, if sampling errs by over this share.
 MOST_WORK, SECOND_RUN, SAMPLING_ERROR = 2.5e10, 4, 0.01
 FEWEST_SAMPLES, FIRST_SAMPLES = 2**11, 2**13
-# Fewer draws cannot mark the ends of a 95% band.
-FEWEST_DRAWS = 40
 SHORTEST_HORIZON = 50
 
 

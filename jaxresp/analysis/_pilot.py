@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..findings import Finding
 from ..fitting import choose_lags, least_squares
 from ..series import Series, windows
 from ..systems._stationary import loops, spectral_radius, square_root
@@ -58,12 +59,19 @@ def fit_pilot(series: Series, count: int, generator: np.random.Generator) -> Pil
     matrices = [_stabilised(links + own(fitted), belief, 1 - 2 / rows) for links, fitted in draws]
     weight = np.mean(np.abs(np.concatenate([links[links != 0] for links, _ in draws])))
     findings = [
-        f"Links in the pilot: {clear} clear, and about {belief.sum():.0f} in all, of mean weight {weight:.2g}. "
-        "Links much weaker than these leave no trace in it, and are not planned for.",
-        "Weights and the penalty are for variables divided by the standard deviation of their noise (plan.scale).",
+        Finding(
+            "pilot_links",
+            f"Links in the pilot: {clear} clear, and about {belief.sum():.0f} in all, of mean weight {weight:.2g}. "
+            "Links much weaker than these leave no trace in it, and are not planned for.",
+        ),
+        Finding(
+            "scaled",
+            "Weights and the penalty are for variables divided by the standard deviation of their noise (plan.scale).",
+        ),
     ]
     if (memory := choose_lags(series)) > 1:
-        findings.append(f"The pilot has about {memory} rows of memory. The plan takes it to have one, so it is rough.")
+        text = f"The pilot has about {memory} rows of memory. The plan takes it to have one, so it is rough."
+        findings.append(Finding("long_memory", text))
     residuals = now - past @ (chain.links + np.diag(chain.own)).T
     sigma = square_root(_shrunk(np.asarray(np.corrcoef(residuals.T)), rows))
     return Pilot(matrices, sigma, chain.scale * units, tuple(findings))

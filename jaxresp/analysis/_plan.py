@@ -9,6 +9,7 @@ import numpy as np
 from .. import arguments
 from ..dynamics import key_words, numpy_generator
 from ..errors import InputError
+from ..findings import Finding
 from ..preparation import prepare
 from ..rmt._network import Decomposition, decompose
 from ..rmt._planning import FEWEST, MOST, Study, best_design, best_penalty, fewest_samples, weakest_link
@@ -91,7 +92,7 @@ def plan(
     outcomes = study.outcomes(count, penalty)
     threshold = float(outcomes["threshold"][0])
     if outcomes["detection"].mean() < 0.05:
-        notes += (RANKING_ONLY,)
+        notes += (Finding("ranking_only", RANKING_ONLY),)
     return Plan(
         samples=count,
         penalty=penalty,
@@ -125,7 +126,8 @@ def _networks(
             fit = fit_pilot(series, _pool(size), numpy_generator(key, 3))
             return [decompose(drawn, fit.sigma) for drawn in fit.matrices], fit.scale, findings + fit.findings
         eps = renewal(series) if eps is None else eps
-        findings += (f"The plan is for random networks of the pilot's size, with eps={eps:.2g} and unit noise.",)
+        text = f"The plan is for random networks of the pilot's size, with eps={eps:.2g} and unit noise."
+        findings += (Finding("random_networks", text),)
     eps = 0.1 if eps is None else arguments.positive("eps", eps)
     keys = (key_words(key, 4, number) for number in range(_pool(arguments.count("size", size, 2, MOST_VARIABLES))))
     draws = (RandomNetwork(size, connectivity, eps=eps, kind=kind, key=each) for each in keys)  # type: ignore
@@ -180,7 +182,7 @@ def _record_design(
     fewer = " Fewer rows may well do, which rmt.ridge_experiment(record=True) can show." * (
         not samples and count == shortest
     )
-    return study, count, ruled, (note + fewer,)
+    return study, count, ruled, (Finding("in_range", note + fewer),)
 
 
 def _search(

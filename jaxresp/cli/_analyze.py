@@ -14,6 +14,15 @@ def _lags(text: str) -> int | str:
     return text if text == "auto" else click.INT(text)  # type: ignore
 
 
+def _link(text: str, names: tuple[str, ...]) -> tuple[str, str] | tuple[str, str, float]:
+    """A name may itself hold an @, so that marks a lag only where the whole is no name."""
+    cause, arrow, effect = (part.strip() for part in text.partition("->"))
+    if not arrow:
+        raise click.BadParameter(f"A link is written 'cause->effect' or 'cause->effect@lag', not {text!r}.")
+    name, at, lag = effect.rpartition("@")
+    return (cause, name.strip(), click.FLOAT(lag)) if at and effect not in names else (cause, effect)  # type: ignore
+
+
 @click.command()
 @click.option(
     "--out",
@@ -23,13 +32,17 @@ def _lags(text: str) -> int | str:
     help="The folder for the report and its tables.",
 )
 @click.option("--input", "inputs", multiple=True, help="A variable that is set from outside. Repeat it for each.")
+@click.option(
+    "--require", multiple=True, metavar="LINK", help="A link that exists, as 'x->y' or, at one lag, 'x->y@2'."
+)
+@click.option("--forbid", multiple=True, metavar="LINK", help="A link that does not. Repeat either for each.")
 @click.option("--horizon", type=float, help="The last lag of the responses. By default, until they die away.")
 @click.option(
     "--lags",
     type=_lags,
     default="auto",
     metavar="INTEGER",
-    help="Rows of memory. By default they are chosen on held-out data.",
+    help="Rows of memory. By default they are learned from the record.",
 )
 @click.option("--fdr", type=float, default=0.05, show_default=True, help="The expected share of false links.")
 @click.option("--adjust", multiple=True, help="Override a step, as in trend=2, cycles=12 or shifts=no; or 'none'.")
@@ -41,6 +54,8 @@ def analyze(
     series: Any,
     out: Path,
     inputs: tuple[str, ...],
+    require: tuple[str, ...],
+    forbid: tuple[str, ...],
     horizon: float | None,
     lags: int | str,
     fdr: float,
@@ -58,6 +73,8 @@ def analyze(
         horizon=horizon,
         lags=lags,
         inputs=inputs,
+        require=[_link(text, series.names) for text in require],
+        forbid=[_link(text, series.names) for text in forbid],
         fdr=fdr,
         adjust="; ".join(adjust) or "auto",
         modes=modes,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import arguments
+from ..findings import Finding
 from ..series import Series
 from ._question import Question
 
@@ -50,11 +51,12 @@ class Activity:
         if (slopes[1] - slopes[0]) ** 2 > CHANGED * variance and np.abs(slopes).min() < np.abs(slopes).max() / 2:
             self.turns[pair], self.turned_at[pair] = np.sign(abs(slopes[1]) - abs(slopes[0])), self._clock[splits[best]]
 
-    def findings(self, question: Question, linked: np.ndarray) -> Iterator[str]:
+    def findings(self, question: Question, linked: np.ndarray) -> Iterator[Finding]:
         for effect, cause in np.argwhere(self.turns * linked):
             time = self.turned_at[effect, cause]
-            yield (
+            text = (
                 f"The link from {question.names[cause]!r} to {question.names[effect]!r} turns "
                 f"{'on' if self.turns[effect, cause] > 0 else 'off'} at about "
                 f"{np.datetime_as_string(time, 'auto') if time.dtype.kind == 'M' else f'{time:g}'}."
             )
+            yield Finding("switch", text, (question.names[cause], question.names[effect]))

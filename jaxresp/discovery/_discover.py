@@ -1,19 +1,20 @@
-"""`discover`: the default way from a record to its graph."""
+"""`discover`: the graph of a record's structural model."""
 
+import graphlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from .. import arguments
+from ..errors import InputError
+from ..findings import Finding
 from ..preparation import Field, prepare
 from ..results import Graph
 from ..series import as_series, usable
-from ._memory import choose_memory, is_determined
-from ._pairs import Pairs, weigh_pairs
+from ..structural import Knowledge, Structure, fit_structure
 from ._question import Groups, Links, Question
-from ._terms import Terms
-from ._verdict import judge
 
 
 def discover(
@@ -31,71 +32,130 @@ def discover(
 ) -> Graph:
     """Which variable drives which directly: linearly or not, after a delay or within one step.
 
-    Each variable gets a sparse nonlinear equation in the past of all. Each cause is then tested against the best
-    equation without it, by tests that hold for heavy tails and for noise of changing size. A link is not reported
-    if a sensor's noise, a shared factor or a path through other variables explains it.
+    It fits a sparse nonlinear structural vector autoregression, under a spike-and-slab prior that is learned from
+    the record. A link is not reported if a sensor's noise, a hidden factor or a path through other variables
+    explains the record as well.
 
     Args:
         series: A `Series`, or anything that makes one.
-        lags: Rows of memory. By default, as far back as any equation reaches, up to 32.
+        lags: Rows of memory. By default, as far back as any equation reaches, up to 64.
         fdr: The expected share of false links among those found.
         inputs: The variables that are set from outside, which nothing causes.
         groups: Maps a node's name to its columns. A column that is in no group is a node of its own.
         targets: The nodes whose causes are wanted. By default, all.
-        require: Pairs `(cause, effect)` that are known to be linked.
-        forbid: Pairs `(cause, effect)` that are known not to be.
+        require: Links `(cause, effect)` or `(cause, effect, lag)` known to exist, with the lag in units of `dt`.
+        forbid: Links that are known not to.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`.
-        key: Accepted as by every verb. The method draws no random numbers.
+        key: Accepted as by every verb. The graph does not depend on it.
+
+    Returns:
+        The `Graph`, with each link's probability, p-value, delay and size.
     """
-    series, inputs = (
-        series.series if isinstance(series, Field) else as_series(series),
-        [inputs] if isinstance(inputs, str) else list(inputs),
-    )
+    series = series.series if isinstance(series, Field) else as_series(series)
     if series.field is not None:  # its nodes are the modes that preparation finds
         series, adjust = prepare(series, adjust=adjust), "auto"
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series))
-    question = question.about(prepare(question.series, inputs=question.columns(inputs), adjust=adjust))
-    terms = Terms(question.series, choose_memory(question.series, lags))
-    return _graph(question, *weigh_pairs(question, terms), terms.lags, terms.rows)
+    question = Question.of(series, fdr, inputs, targets, groups, require, forbid, by_lag=True).about(usable(series))
+    return answer(question.prepared(adjust), lags, drawn=False, key=key)[0]
 
 
-def _graph(question: Question, pairs: Pairs, pervasive: bool, memory: int, rows: int) -> Graph:
-    verdict = judge(pairs, question)
-    if memory == 1 and is_determined(question.series):
-        # Without noise, any flaw of an equation is significant. A cause must at least halve the error.
-        verdict = verdict._replace(p_value=np.where(pairs.strength > 2, verdict.p_value, 1))
-    linked = question.discoveries(verdict.p_value)
-    undirected = verdict.unsure & verdict.unsure.T & (linked | linked.T) & question.possible & question.possible.T
+def answer(question: Question, lags: int | str, *, drawn: bool, key: Any) -> tuple[Graph, Structure]:
+    """The one fit of a prepared record, and its graph."""
+    memory = None if isinstance(lags, str) and lags == "auto" else arguments.count("lags", lags)
+    fit = fit_structure(question.series, _knowledge(question), memory, question.fdr, drawn=drawn, key=key)
+    return _graph(question, fit), fit
+
+
+def _knowledge(question: Question) -> Knowledge:
+    names, block = question.series.names, np.ix_(question.node, question.node)
+    required, forbidden = (
+        frozenset(
+            (names.index(effect), names.index(cause), lag)
+            for effect, cause, lag in links
+            if {effect, cause} <= {*names}
+        )
+        for links in (question.required_lags, question.forbidden_lags)
+    )
+    driven, possible = np.array([name not in question.inputs for name in names]), question.possible[block]
+    instant = possible & ~driven
+    for effect, cause, lag in required:
+        instant[effect, cause] |= lag == 0
+    try:
+        graphlib.TopologicalSorter(
+            {name: np.array(names)[row] for name, row in zip(names, instant, strict=True)}
+        ).prepare()
+    except graphlib.CycleError as error:
+        raise InputError(
+            f"The links required at lag 0 form a cycle: {arguments.listed(map(str, error.args[1]))}."
+        ) from None
+    return Knowledge(question.node, driven, possible, question.required[block], instant, required, forbidden)
+
+
+def _graph(question: Question, fit: Structure) -> Graph:
+    links, asked, model = fit.links, question.tested | question.required, fit.model
+    odds, p_value, probable = links.evidence
+    linked = question.discoveries(p_value) & (probable | question.required)
+    undirected = links.undirected & links.undirected.T & (linked | linked.T)
     linked |= undirected & question.tested
-    at_once = 1 / (1 - np.minimum(pairs.correlation**2, 1 - 1e-9))
-    at_once = np.maximum(at_once, 1 + pairs.even**2 / rows)
-    shared = verdict.shared & ~linked & ~linked.T & question.tested & question.tested.T
+    confounded = links.confounded & ~linked & ~linked.T
+    units = np.divide(*model.scaling.scale[links.variables]) / (model.dt if model.kind == "flow" else 1)
     return question.graph(
-        "sparse nonlinear equations",
-        score=verdict.score,
-        p_value=np.where(undirected, np.minimum(verdict.p_value, verdict.p_value.T), verdict.p_value),
+        f"a structural {model.kind}",
+        score=np.logaddexp(0, odds),
+        p_value=p_value,
         linked=linked,
         undirected=undirected,
-        delay=np.where(verdict.within, 0, pairs.delay),
-        strength=np.where(verdict.within, at_once, 1) * pairs.strength,
-        sign=verdict.sign,
-        memory=memory,
-        rows=rows,
-        findings=_findings(question, shared, pervasive, memory, rows),
+        delay=links.delay,
+        strength=links.strength,
+        sign=links.sign,
+        memory=max(fit.account.memory, model.lags),
+        rows=fit.rows,
+        findings=_findings(question, fit, confounded, undirected),
+        probability=np.where(question.required, 1, expit(odds) * asked),
+        confounded=confounded,
+        size=links.size * units * asked,
     )
 
 
-def _findings(question: Question, shared: np.ndarray, pervasive: bool, memory: int, rows: int) -> Iterator[str]:
-    if pervasive:
-        yield "The noises of most pairs are correlated, if only weakly. A link must stand out from that to be reported."
-    elif shared.any():
-        names = [f"{question.names[one]} and {question.names[other]}" for one, other in np.argwhere(np.triu(shared))]
-        yield (
-            f"The noises of {arguments.listed(names, 5)} are correlated, but neither carries over to the other as "
-            "it would through a link. Something that was not recorded may drive both."
+def _findings(question: Question, fit: Structure, confounded: np.ndarray, undirected: np.ndarray) -> Iterator[Finding]:
+    account, names = fit.account, np.array(question.names)
+    pairs = lambda marked: arguments.listed(
+        [f"{names[one]} and {names[other]}" for one, other in np.argwhere(np.triu(marked))], 5
+    )
+    if account.inferred and (noisy := account.inferred.sensors[: len(question.node)] > 0).any():
+        columns = np.array(question.series.names)[noisy].tolist()
+        shares = (
+            f"{name!r} ({share:.0%} of its variance)"
+            for name, share in zip(columns, account.inferred.sensors[: len(noisy)][noisy], strict=True)
         )
-    if len(question.node) * memory >= rows:
-        yield (
-            f"The record has {rows:,} complete windows for {len(question.node) * memory:,} lagged values, so each "
-            "equation was limited to the few terms that the data support, and weak links are missed."
+        text = (
+            f"Measurement noise was found on {', '.join(shares)}. Links and responses are those of the system under it."
+        )
+        yield Finding("sensor_noise", text, columns)
+    if not account.inferred and (account.loadings.size or account.same.pervasive):
+        text = "Something that was not recorded moves most variables together. A link must stand out from its traces."
+        yield Finding("common_factor", text)
+    elif confounded.any():
+        text = (
+            f"Something that was not recorded moves {pairs(confounded)} together. That explains them as well as a link."
+        )
+        yield Finding("confounded", text, names[confounded.any(axis=0)])
+    scale, columns = fit.model.scaling.scale, question.series.names
+    for (effect, ((cause, *_), *others)), variance in account.scatter.items():
+        if not others and cause < len(columns) and not account.knowledge.free[effect, cause]:
+            text = (
+                f"The link from {columns[cause]!r} to {columns[effect]!r} differs between subjects, with a standard "
+                f"deviation of {variance**0.5 * scale[effect] / scale[cause]:.2g}. Sizes and bands are those of the "
+                "population's mean."
+            )
+            yield Finding("subjects", text, (columns[cause], columns[effect]))
+    if undirected.any():
+        text = (
+            f"The record cannot orient the link within one step between {pairs(undirected)}, so no push is passed "
+            "along it. Sample faster, or name the cause in require."
+        )
+        yield Finding("unoriented", text, names[undirected.any(axis=0)])
+    if (values := len(question.node) * fit.account.memory) >= fit.rows:
+        yield Finding(
+            "few_rows",
+            f"The record has {fit.rows:,} complete windows for {values:,} lagged values, so weak links are missed.",
         )

@@ -8,13 +8,11 @@ import numpy as np
 from scipy.special import fdtrc
 
 from .. import arguments
-from ..errors import InputError
 from ..fitting import choose_lags, ridge
 from ..results import Curves, Graph
-from ..series import as_series, usable
+from ..series import Lagged, as_series, usable
 from ._question import Groups, Links, Question
 from ._spectral import spectra
-from ._terms import Terms
 
 
 def granger(
@@ -30,10 +28,11 @@ def granger(
     targets: Iterable[str] | None = None,
     require: Links = (),
     forbid: Links = (),
+    adjust: Any = "auto",
 ) -> Graph:
     """Granger's F test for all pairs, from one Gram matrix. For groups it is Rao's F for Wilks's ratio.
 
-    It assumes linear links and noise of a constant size, and takes the record as it is. `discover` does not.
+    It assumes linear links and noise of a constant size. `discover` does not.
 
     Args:
         series: A `Series`, or anything that makes one.
@@ -47,25 +46,23 @@ def granger(
         targets: The nodes whose causes are wanted. By default, all.
         require: Pairs `(cause, effect)` that are known to be linked.
         forbid: Pairs `(cause, effect)` that are known not to be.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" gives the textbook test.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series))
+    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
     series, members, size = question.series, question.members, len(question.names)
     lags, cycles = (
         choose_lags(series, lags),
         np.linspace(0, 0.5, arguments.count("frequencies", frequencies, 2, 10_000)),
     )
-    terms = Terms(series, lags + bool(series.unit_roots), curved=False)
-    at_once = terms.size if conditional else sum(sorted(map(len, members))[-2:])
-    if terms.rows < (least := (terms.lags + 1) * at_once + len(terms.known) + 2):
-        raise InputError(
-            f"Too few rows: {at_once} variables with lags={lags} need {least} complete windows, and the record's "
-            f"{len(series)} rows give {terms.rows}. Use more rows or fewer lags, or `discover`, which needs fewer."
-        )
-    gram, results = terms.gram(), np.zeros((5, size, size))
+    memory, roots = lags + bool(series.unit_roots), np.isin(series.names, series.unit_roots)
+    at_once = len(roots) if conditional else sum(sorted(map(len, members))[-2:])
+    least = (memory + 1) * at_once + series.regressors.shape[1] + 3
+    table = Lagged.of(series, memory, least=least, remedy=", or `discover`, which needs fewer")
+    gram, results = table.gram()[0], np.zeros((5, size, size))
     spectrum = np.zeros((len(cycles) * spectral, size, size))
     for nodes in [range(size)] if conditional else itertools.combinations(range(size), 2):
-        model, block = _Model(terms, gram, lags, [members[at] for at in nodes]), np.ix_(nodes, nodes)
+        model, block = _Autoregression(table, gram, roots, lags, [members[at] for at in nodes]), np.ix_(nodes, nodes)
         results[:, *block] = model.tests()
         if spectral:
             spectrum[:, *block] = spectra(model.weights[model.tested].swapaxes(1, 2), model.errors, model.nodes, cycles)
@@ -78,29 +75,31 @@ def granger(
         strength=strength,
         sign=sign,
         memory=lags,
-        rows=terms.rows,
+        rows=len(table),
         over_frequency=Curves(cycles / series.dt, spectrum * (question.tested | question.required))
         if spectral
         else None,
     )
 
 
-class _Model:
+class _Autoregression:
     """The vector autoregression of some nodes, whose variables it numbers in their order."""
 
-    def __init__(self, terms: Terms, gram: np.ndarray, lags: int, members: list[np.ndarray]) -> None:
-        variables, known = np.concatenate(members), len(terms.known)
-        columns = known + terms.size * np.arange(terms.lags + 1)[:, None] + variables
-        untested = columns[lags:-1, terms.wandering[variables]]
+    def __init__(
+        self, table: Lagged, gram: np.ndarray, roots: np.ndarray, lags: int, members: list[np.ndarray]
+    ) -> None:
+        variables, known = np.concatenate(members), table.known.shape[1]
+        columns = known + table.size * np.arange(table.lags + 1)[:, None] + variables
+        untested = columns[lags:-1, roots[variables]]  # Toda and Yamamoto's extra lag
         design = np.concatenate([columns[:lags].ravel(), untested.ravel(), np.arange(known)])
         self.inverse = ridge(gram[np.ix_(design, design)], np.eye(len(design)))
         cross = gram[np.ix_(design, columns[-1])]
         self.weights = self.inverse @ cross
         self.errors = gram[np.ix_(columns[-1], columns[-1])] - cross.T @ self.weights
-        self.errors += 1e-11 * terms.rows * np.eye(len(variables))
+        self.errors += 1e-11 * len(table) * np.eye(len(variables))
         self.tested = np.arange(lags * len(variables)).reshape(lags, -1)  # [lag, variable]
         self.nodes = np.split(np.arange(len(variables)), np.cumsum([len(own) for own in members[:-1]], dtype=int))
-        self.freedom = terms.rows - len(design)
+        self.freedom = len(table) - len(design)
 
     def tests(self) -> np.ndarray:
         """`[what, effect, cause]`: the score, p-value, strength, delay and sign. Nodes of one size go together."""

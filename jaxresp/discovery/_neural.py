@@ -1,5 +1,6 @@
 """`neural_granger`: ensembles of time-delay networks, with and without each driver."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,17 +8,16 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from .. import arguments
+from ..findings import Finding
+from ..fitting import least_squares, product, robust_covariance
 from ..results import Curves, Graph
-from ..series import as_series, usable, windows
+from ..series import Windows, as_series, usable, windows
+from ..structural import Term
 from ..surrogates._network import Architecture
 from ..surrogates._tdnn import Ensembles, Model, train_ensembles
 from ._activity import Activity
-from ._equation import Equation
-from ._evidence import Null, weigh_parent, z_of
-from ._memory import choose_memory
-from ._pairs import fit_equations
+from ._discover import answer
 from ._question import Groups, Links, Question
-from ._terms import Terms
 
 # The share of a pair's chance of a false alarm that goes to what the networks learned of the cause.
 LEARNED_SHARE = 0.3
@@ -38,6 +38,7 @@ def neural_granger(
     steps: int = 1500,
     rate: float = 0.02,
     window: float | None = None,
+    adjust: Any = "auto",
     key: Any = None,
 ) -> Graph:
     """Whether networks predict each node worse without the past of each other node.
@@ -49,7 +50,7 @@ def neural_granger(
 
     Args:
         series: A `Series`, or anything that makes one.
-        lags: Rows of memory. By default, as far back as any link reaches, up to 32.
+        lags: Rows of memory. By default, as far back as any link reaches, up to 64.
         fdr: The expected share of false links among those found.
         inputs: The variables that are set from outside, which nothing causes.
         groups: Maps a node's name to its columns. A column that is in no group is a node of its own.
@@ -61,21 +62,28 @@ def neural_granger(
         steps: The most steps of training.
         rate: The first learning rate.
         window: The span over which `activity` is averaged, in the unit of `dt`. By default, a twelfth of the record.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`.
         key: A JAX key or an integer seed.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series))
+    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
     series, architecture = question.series, Architecture.of(hidden, "tanh")
-    terms = Terms(series, choose_memory(series, lags))
-    equations = fit_equations(question, terms)
+    # The sparse equations see the past alone, as the networks do.
+    present = frozenset((effect, cause, 0) for effect in series.names for cause in series.names)
+    sparse, structure = answer(dataclasses.replace(question, forbidden_lags=present), lags, drawn=False, key=key)
+    terms = [structure.lagged_terms(at) for at in range(len(series.names))]
+    factors = [(effect, factor) for effect, own in enumerate(terms) for term in own for factor in term]
     if lags == "auto":  # networks learn best from few inputs, and an old own value is seldom worth its place
-        lags = max(min(terms.lags, 2), *(equation.reach for equation in equations))
-    table = windows(series, terms.lags, least=10 * arguments.count("members", members, 2))
-    past, size = table.past[:, : int(lags) * terms.size], len(question.names)
+        lags = max([2, *(at.lag for effect, at in factors if question.node[at.variable] != question.node[effect])])
+    memory = max(int(lags), *(factor.lag for _, factor in factors))
+    table = windows(series, memory, least=10 * arguments.count("members", members, 2))
+    inferred = structure.account.inferred
+    exact = np.ones(len(terms), bool) if inferred is None else inferred.sensors[: len(terms)] == 0
+    past, size = table.past[:, : int(lags) * len(terms)], len(question.names)
     owner, asked = np.tile(question.node, int(lags)), question.tested | question.required
     # An effect's full model is listed as the one that lacks the effect itself.
     pairs = [tuple(pair) for pair in np.argwhere(asked | np.diag(asked.any(axis=1))).tolist()]
-    direct, models = _models(question, equations, pairs, table.known, owner)
+    direct, models = _models(question, terms, pairs, table, owner)
     log_p, z, delay, sign = np.zeros((4, size, size))
     strength, activity = np.ones((size, size)), Activity(series, table.rows, size, window)
     if not models:
@@ -90,10 +98,12 @@ def neural_granger(
             pair = effect, cause
             without, errors = fit(pairs.index(pair))
             strength[pair], z[pair] = _indicators(errors, full_errors)
-            own = [equations[at] for at in variables]
-            log_p[pair], delay[pair], sign[pair] = _test(own, question.node == cause, without, full - without)
-            if not delay[pair]:  # only the networks saw it: the lag that they miss most
-                hide = lambda lag, cause=cause: past * ((owner != cause) | (np.arange(len(owner)) // terms.size != lag))
+            learned = _learned_evidence(table.now[:, variables], without, full - without, exact[variables])
+            own = np.log(sparse.p_value[pair] / (1 - LEARNED_SHARE) + 1e-300)
+            log_p[pair], delay[pair], sign[pair] = min(own, learned), sparse.lag[pair] / series.dt, sparse.sign[pair]
+            if learned < own > np.log(1e-3):  # only the networks saw it: the lag that they miss most
+                sign[pair] = 0
+                hide = lambda lag, cause=cause: past * ((owner != cause) | (np.arange(len(owner)) // len(terms) != lag))
                 delay[pair] = 1 + np.argmax([np.median(fit(whole, hide(lag))[1].sum(1)) for lag in range(int(lags))])
             activity.add(pair, table.now[:, variables] - without, full - without)
     p_value = np.exp(np.minimum(log_p, 0))
@@ -101,7 +111,7 @@ def neural_granger(
     dropped = int((~ensembles.sound).sum())
     return question.graph(
         f"ensembles of {members} time-delay networks",
-        score=z_of(log_p),
+        score=-log_p,
         p_value=p_value,
         delay=delay,
         strength=strength,
@@ -109,7 +119,7 @@ def neural_granger(
         memory=int(lags),
         rows=len(past),
         findings=[
-            *[f"{dropped} networks diverged, and were left out."] * bool(dropped),
+            *[Finding("diverged", f"{dropped} networks diverged, and were left out.")] * bool(dropped),
             *activity.findings(question, linked),
         ],
         z=z,
@@ -120,19 +130,23 @@ def neural_granger(
 
 
 def _models(
-    question: Question, equations: list[Equation], pairs: list[Any], known: np.ndarray, owner: np.ndarray
+    question: Question, terms: list[list[Term]], pairs: list[Any], table: Windows, owner: np.ndarray
 ) -> tuple[np.ndarray, list[Model]]:
     """The columns that reach the outputs directly, and each pair's model.
 
     Small networks fit a smooth law only roughly, and worse for each input that they do not need, which would drown
     a link. So the terms of the sparse equations bypass them, and they learn what those leave.
     """
-    terms, picks = equations[0].terms, []
+    picks, known = [], table.known
     for effect, cause in pairs:
         barred = (question.node == cause) & (cause != effect)
-        picks.append({term for at in question.members[effect] for term in equations[at].best_without(barred)})
-    union = sorted(set().union(*picks))
-    direct = np.hstack([known, terms.columns(union)[:, terms.valid > 0].T])
+        own = (term for at in question.members[effect] for term in terms[at])
+        picks.append({term for term in own if not any(barred[factor.variable] for factor in term)})
+    union, factor = (
+        sorted(set().union(*picks)),
+        lambda at: at.of(table.past[:, (at.lag - 1) * len(terms) + at.variable]),
+    )
+    direct = np.column_stack([known, *(product(term, factor, {}) for term in union)])
     return direct, [
         Model(
             np.array([True] * known.shape[1] + [term in picked for term in union]),
@@ -159,27 +173,15 @@ def _indicators(without: np.ndarray, full: np.ndarray) -> tuple[float, float]:
     return float(np.median(without) / np.median(full)), float((np.median(without) - np.median(full)) / (spread + 1e-12))
 
 
-def _test(
-    equations: list[Equation], cause: np.ndarray, without: np.ndarray, learned: np.ndarray
-) -> tuple[float, float, float]:
-    """The log p-value, and the delay and sign, which are zero where only the networks saw the link.
+def _learned_evidence(now: np.ndarray, without: np.ndarray, learned: np.ndarray, exact: np.ndarray) -> float:
+    """The log p-value of whether errors without the cause follow what was learned of it. Arrays are `[row, output]`.
 
-    A network that fits the effect's own dynamics imperfectly gains from anything that hints at them. So the errors
-    that are tested are those left by the networks and the sparse equation together, both without the cause.
+    Anything that follows a noisy sensor's true value helps to predict it, so only `exact` outputs are tested.
     """
-    found = []
-    for equation, *columns in zip(equations, without.T, learned.T, strict=True):
-        spread = np.zeros((2, len(equation.values)))
-        spread[:, equation.terms.valid > 0] = columns
-        evidence = weigh_parent(equation, cause, spread[:1])
-        best = evidence.log_p.argmin()
-        log_p = evidence.log_p[best] + np.log(cause.sum() / (1 - LEARNED_SHARE))
-        found.append((log_p, evidence.delay[best], evidence.sign[best]))
-        rival = equation.search(equation.sensed.chosen, equation.mentions(cause), sensors=True)
-        null = Null(equation, np.vstack([equation.design(rival.chosen), spread[:1]]))
+    z = [-np.inf]
+    for target, fitted, gain in zip(now.T[exact], without.T[exact], learned.T[exact], strict=True):
+        errors, rest = least_squares(np.c_[np.ones(len(fitted)), fitted], np.c_[target, gain]).residuals.T
+        variance = max(errors.var() * rest @ rest, robust_covariance((errors * rest)[:, None])[0, 0])
         # Folds that are learned from each other can double the variance of the statistic.
-        z = null.alone(*null.scores(spread[None, 1:]))[0, 0] / np.sqrt(2)
-        seen = log_p < np.log(1e-3)
-        found.append((log_ndtr(-z) - np.log(LEARNED_SHARE), seen * evidence.delay[best], seen * evidence.sign[best]))
-    log_p, delay, sign = min(found)
-    return log_p + np.log(len(equations)), delay, sign
+        z.append(errors @ rest / np.sqrt(2 * variance + 1e-300))
+    return float(log_ndtr(-max(z)) + np.log(now.shape[1] / LEARNED_SHARE))

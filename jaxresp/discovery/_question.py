@@ -1,6 +1,7 @@
 """What every method is asked: which nodes there are, and which links between them are open to test."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
+from ..findings import Finding
 from ..fitting import discoveries
+from ..preparation import prepare
 from ..results import Graph
 from ..series import Series
 
 Groups = Mapping[str, Iterable[str]] | None
-Links = Iterable[tuple[str, str]]
+Links = Iterable[tuple[str, str] | tuple[str, str, float]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,6 +28,10 @@ class Question:
     tested: np.ndarray  # the possible links into the targets
     required: np.ndarray
     fdr: float
+    inputs: frozenset[str]  # columns
+    # Links at one lag, as (effect's column, cause's column, lag in rows)
+    required_lags: frozenset[tuple[str, str, int]]
+    forbidden_lags: frozenset[tuple[str, str, int]]
 
     @classmethod
     def of(
@@ -36,6 +43,7 @@ class Question:
         groups: Groups = None,
         require: Links = (),
         forbid: Links = (),
+        by_lag: bool = False,
     ) -> "Question":
         names, node = _nodes(series.names, groups or {})
 
@@ -45,42 +53,57 @@ class Question:
             places = arguments.positions(argument, wanted, list(lookup))
             return np.array(list(lookup.values()))[places]
 
-        def links(argument: str, pairs: Links) -> np.ndarray:
-            marked = np.zeros((len(names), len(names)), bool)
-            for pair in pairs:
-                if not isinstance(pair, tuple | list) or len(pair) != 2:
-                    raise InputError(f"{argument} must list pairs such as [('cause', 'effect')], but holds {pair!r}.")
-                cause, effect = nodes(argument, pair)
-                marked[effect, cause] = True
-            return marked
+        def links(argument: str, given: Links) -> tuple[np.ndarray, frozenset[tuple[str, str, int]]]:
+            """The pairs of nodes that are meant at all lags or required at any, and the pairs of columns at one lag."""
+            marked, lagged = np.zeros((len(names), len(names)), bool), set()
+            for link in given:
+                if not isinstance(link, tuple | list) or len(link) not in (2, 3):
+                    raise InputError(
+                        f"{argument} must list pairs such as [('x', 'y')], with or without a lag, not {link!r}."
+                    )
+                cause, effect = nodes(argument, link[:2])
+                marked[effect, cause] |= len(link) == 2 or argument == "require"
+                for lag in link[2:]:
+                    rows = 0 if lag == 0 else arguments.time_grid(f"A lag in {argument}", lag, lag, series.dt)[0]
+                    lagged |= set(itertools.product(columns([effect]), columns([cause]), [rows]))
+            return marked, frozenset(lagged)
 
-        possible = ~np.eye(len(names), dtype=bool) & ~links("forbid", forbid)
-        possible[nodes("inputs", inputs)] = False
-        required = links("require", require)
+        columns = lambda wanted: [name for name, at in zip(series.names, node, strict=True) if at in wanted]
+        (forbidden, forbidden_lags), (required, required_lags) = links("forbid", forbid), links("require", require)
+        if lagged_links := sorted(required_lags | forbidden_lags) * (not by_lag):
+            raise InputError(
+                f"Only discover and analyze take a lag in require or forbid, as for {lagged_links[0][1]!r}."
+            )
+        for effect, cause, _ in required_lags & forbidden_lags:
+            raise InputError(f"The link from {cause!r} to {effect!r} is both required and forbidden at one lag.")
+        possible, outside = ~np.eye(len(names), dtype=bool) & ~forbidden, nodes("inputs", inputs)
+        possible[outside] = False
         for effect, cause in np.argwhere(required & ~possible):
             raise InputError(
                 f"The link from {names[cause]!r} to {names[effect]!r} is required, "
                 "but it is forbidden, leads into an input or lies within one group."
             )
         wanted = np.isin(np.arange(len(names)), node if targets is None else nodes("targets", targets))
-        return cls(series, names, node, possible, possible & wanted[:, None], required, arguments.fraction("fdr", fdr))
+        masks, lags = (possible, possible & wanted[:, None], required), (required_lags, forbidden_lags)
+        return cls(series, names, node, *masks, arguments.fraction("fdr", fdr), frozenset(columns(outside)), *lags)
 
     @property
     def members(self) -> list[np.ndarray]:
         """Each node's variables."""
         return [np.flatnonzero(self.node == at) for at in range(len(self.names))]
 
-    def columns(self, nodes: Iterable[str]) -> list[str]:
-        """The columns that stand behind these names of nodes or columns."""
-        wanted = set(nodes)
-        return [name for name, at in zip(self.series.names, self.node, strict=True) if {name, self.names[at]} & wanted]
-
     def about(self, series: Series) -> "Question":
         """The same question about a screened or prepared record, which may have lost columns."""
         node = self.node[[self.series.names.index(name) for name in series.names]]
         kept, node = np.unique(node, return_inverse=True)
         possible, tested, required = (mask[np.ix_(kept, kept)] for mask in (self.possible, self.tested, self.required))
-        return Question(series, tuple(self.names[at] for at in kept), node, possible, tested, required, self.fdr)
+        parts = {"node": node, "possible": possible, "tested": tested, "required": required}
+        return dataclasses.replace(self, series=series, names=tuple(self.names[at] for at in kept), **parts)
+
+    def prepared(self, adjust: Any) -> "Question":
+        """The same question about the record with its trends, cycles and unit roots allowed for."""
+        inputs = [name for name in self.series.names if name in self.inputs]
+        return self.about(prepare(self.series, inputs=inputs, adjust=adjust))
 
     def discoveries(self, p_value: np.ndarray) -> np.ndarray:
         return discoveries(p_value, self.tested & ~self.required, self.fdr) | self.required
@@ -96,7 +119,7 @@ class Question:
         sign: np.ndarray,
         memory: int,
         rows: int,
-        findings: Iterable[str] = (),
+        findings: Iterable[Finding] = (),
         linked: np.ndarray | None = None,
         undirected: np.ndarray | None = None,
         **extras: Any,

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from .. import arguments
 from ..dynamics import numpy_generator
 from ..errors import InputError
+from ..findings import Finding
 from ..fitting import choose_lags, least_squares
 from ..parallel import progress
 from ..results import Graph
@@ -39,6 +40,7 @@ def transfer_entropy(
     targets: Iterable[str] | None = None,
     require: Links = (),
     forbid: Links = (),
+    adjust: Any = "auto",
     key: Any = None,
 ) -> Graph:
     """The transfer entropy of each pair, as `graph.information` in nats, tested against surrogates.
@@ -61,10 +63,11 @@ def transfer_entropy(
         targets: The nodes whose causes are wanted. By default, all.
         require: Pairs `(cause, effect)` that are known to be linked.
         forbid: Pairs `(cause, effect)` that are known not to be.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`.
         key: A JAX key or an integer seed.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series))
+    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
     series, size, asked = question.series, len(question.names), question.tested | question.required
     counting = arguments.choice("estimator", estimator, ("knn", "gaussian")) == "knn"
     neighbours, needed = arguments.count("neighbours", neighbours), int(np.ceil(question.tested.sum() / question.fdr))
@@ -103,9 +106,16 @@ def transfer_entropy(
             advance(1)
     findings = []
     if count + 1 < needed:
-        findings.append(f"With {count} surrogates a lone link cannot pass the correction: that takes {needed}.")
+        findings.append(
+            Finding(
+                "few_surrogates",
+                f"With {count} surrogates a lone link cannot pass the correction: that takes {needed}.",
+            )
+        )
     if counting and rows > MOST_CENTRES:
-        findings.append(f"Neighbours were counted among all rows, around {MOST_CENTRES:,} of them.")
+        findings.append(
+            Finding("subsampled", f"Neighbours were counted among all rows, around {MOST_CENTRES:,} of them.")
+        )
     return question.graph(
         f"{'conditional' if conditional else 'pairwise'} transfer entropy ({estimator})",
         score=score,

@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
-from ..fitting import Dictionary, Lagged
+from ..fitting import Dictionary
+from ..series import Lagged
 
 # The most monomials for which each degree is worth its time.
 MOST_TERMS = {2: 300, 3: 300, 4: 130, 5: 130, 6: 60, 7: 60, 8: 60, 9: 60}

@@ -4,16 +4,18 @@ Curves are `[1 + replicate, lag, effect, cause]` in standard units: the estimate
 for each block of rows, the estimate plus that block's share of its error.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .. import arguments
 from ..errors import NumericalError
-from ..fitting import Lagged, LinearProblem, impulse_response, instability
+from ..findings import Finding
+from ..fitting import LinearProblem, impulse_response, instability, spread_of
 from ..preparation import prepare
 from ..results import Response
-from ..series import Series, as_series, check_response_size, usable
+from ..series import Lagged, Series, as_series, check_response_size, usable
 
 SHORTEST_HORIZON, LONGEST_HORIZON, LONGEST_WITH_INPUTS = 10, 400, 1000
 MOST_VALUES = 2**18
@@ -21,13 +23,16 @@ DIED_AWAY = 0.01
 BLOCKS = 32
 
 
-def record_of(data: Any, lags: Any, inputs: Any = ()) -> tuple[Series, tuple[str, ...]]:
-    """The record and its inputs. Where the lags are left to us, so are trends, cycles and unit roots."""
+def record_of(
+    data: Any, horizon: float | None, adjust: Any, inputs: Iterable[str] = ()
+) -> tuple[Series, tuple[str, ...]]:
+    """The prepared record and its inputs. A horizon past the limit is refused before any work."""
     series = as_series(data)
-    check_response_size(1, len(series.names))
+    steps = 1 if horizon is None else arguments.time_grid("horizon", horizon, None, series.dt)[0]
+    check_response_size(steps, len(series.names))
     series = series if series.prepared else usable(series)
     inputs = tuple(series.names[at] for at in arguments.positions("inputs", inputs, series.names))
-    return prepare(series, inputs=inputs) if isinstance(lags, str) else series, inputs
+    return prepare(series, inputs=inputs, adjust=adjust), inputs
 
 
 def block_count(table: Lagged) -> int:
@@ -36,7 +41,7 @@ def block_count(table: Lagged) -> int:
 
 def steps_to(horizon: Any, series: Series, problem: LinearProblem) -> int:
     """The horizon in rows. By default it is where the linear response has died away."""
-    steps = lifetime(problem) if horizon is None else arguments.time_grid("horizon", horizon, None, series.dt)[0]
+    steps = linear_lifetime(problem) if horizon is None else arguments.time_grid("horizon", horizon, None, series.dt)[0]
     check_response_size(steps, len(series.names))
     return steps
 
@@ -46,11 +51,16 @@ def cautioned(series: Series, recursion: np.ndarray, steps: int) -> Series:
     return series.replace(findings=(*series.findings, *instability(recursion, steps)))
 
 
-def lifetime(problem: LinearProblem) -> int:
-    table, outside = problem.table, ~problem.driven
+def linear_lifetime(problem: LinearProblem) -> int:
+    return lifetime(problem.fit(0, None)[0][0], problem.driven, len(problem.table))
+
+
+def lifetime(recursion: np.ndarray, driven: np.ndarray, rows: int) -> int:
+    """The rows in which the response of `recursion[variable, state]` dies away, as far as a record can show."""
+    outside = ~driven
     longest = LONGEST_WITH_INPUTS if outside.any() else LONGEST_HORIZON
-    longest = max(SHORTEST_HORIZON, min(longest, len(table) // 4, MOST_VALUES // table.size**2))
-    sizes = np.abs(impulse_response(problem.fit(0, None)[0][0], longest)[1:]).max(axis=1)
+    longest = max(SHORTEST_HORIZON, min(longest, rows // 4, MOST_VALUES // len(driven) ** 2))
+    sizes = np.abs(impulse_response(recursion, longest)[1:]).max(axis=1)
     # What matters of an input is mostly its summed effect, which a faint tail can carry.
     alive = np.flatnonzero((sizes > np.where(outside, DIED_AWAY / 10 * sizes.max(axis=0), DIED_AWAY)).any(axis=1))
     tame = np.append((sizes < 1e6).all(axis=1), False).argmin()
@@ -99,7 +109,7 @@ def assemble(
 ) -> Response:
     """The `Response` in the record's units. `how` ends the sentence that says where it comes from."""
     scale = table.scaling.scale
-    if not (finite := (np.abs(curves) < 1e100).all(axis=(0, 2, 3))).all():
+    if isinstance(curves, np.ndarray) and not (finite := (np.abs(curves) < 1e100).all(axis=(0, 2, 3))).all():
         raise NumericalError(
             f"The response overflows from lag {finite.argmin() * series.dt:g}: the fit is unstable, or the record "
             "cannot tell it from one that is. Shorten the horizon, or use more rows."
@@ -111,10 +121,12 @@ def assemble(
         causes=series.names,
         step=series.dt,
         methods=(method,),
-        scatter=None if drawn else curves[1:] - curves[0],
-        draws=curves[1:] if drawn and len(curves) > 1 else None,
+        **spread_of(curves[0], curves[1:]) if drawn else {"scatter": curves[1:] - curves[0]},
         inputs=inputs,
         unit=series.unit,
         quantity="response to orthogonal shocks" if shocks else "response",
-        findings=(*series.findings, f"The response comes from {how}, with lags={table.lags} on {len(table):,} rows."),
+        findings=(
+            *series.findings,
+            Finding("method", f"The response comes from {how}, with lags={table.lags} on {len(table):,} rows."),
+        ),
     )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..errors import InputError
-from ..fitting import Lagged, ridge
+from ..fitting import ridge
+from ..series import Lagged
 from ._bases import AbstractBasis
 from ._curves import block_count
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..fitting import FOLDS, Lagged, Penalty, ridge
+from ..fitting import FOLDS, Penalty, ridge
 from ..results import Response
+from ..series import Lagged
 from ._bases import Polynomials, ladder
-from ._curves import all_then_without_each, assemble, block_count, jackknife, lifetime, with_bias
+from ._curves import all_then_without_each, assemble, block_count, jackknife, linear_lifetime, with_bias
 from ._setting import Setting
 
 # A smaller dictionary must cut the estimated square error to this share, since bands do not hold its bias.
@@ -26,6 +27,7 @@ def koopman_response(
     degree: int | str = "auto",
     ridge: float | str | None = None,
     lasso: float | str | None = None,
+    adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
     """The response `B K**n E[grad f]`, where `K` best predicts polynomials `f` of a window from those one row before.
@@ -36,17 +38,18 @@ def koopman_response(
     Args:
         series: A `Series`, or anything that makes one.
         horizon: The last lag, in the unit of `dt`. By default, long enough for the response to die away.
-        lags: Rows of memory. By default they are chosen on held-out data, and trends and cycles are allowed for.
+        lags: Rows of memory. By default they are chosen from the record.
         degree: The polynomials' highest degree. By default, as high as the record allows at little cost in precision.
         ridge: A penalty on the squares of the operator's standardised entries, or "auto" to cross-validate one.
         lasso: The same, on their absolute values.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: Not used, since nothing is drawn. It lets the estimators stand in for one another.
     """
-    penalty, setting = Penalty.of(ridge, lasso), Setting.of(series, horizon, lags, degree)
+    penalty, setting = Penalty.of(ridge, lasso), Setting.of(series, horizon, lags, degree, adjust)
     table, steps = setting.table, setting.steps
     bases = ladder(table, setting.terms) if degree == "auto" else [Polynomials.of_degree(table, degree)]
     sums = OperatorSums.of(table, bases[-1])
-    operator, unsettled = sums.best(bases, lifetime(setting.problem))
+    operator, unsettled = sums.best(bases, linear_lifetime(setting.problem))
     curves, how = operator.curves(steps), f"powers of the operator on {operator.basis}"
     if unsettled is not None:
         curves = with_bias(curves, unsettled.curves(steps)[0] - curves[0])

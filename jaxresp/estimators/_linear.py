@@ -3,9 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+import jax
+import jax.core
 import numpy as np
 
 from .. import arguments
+from ..arrays import Array
+from ..errors import InputError
 from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, fit_linear, impulse_response
 from ..results import Response
 from ..series import Series
@@ -25,15 +29,15 @@ def linear_response(
     lasso: float | str | None = None,
     orthogonal: bool = False,
     draws: int | None = None,
+    adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
     """The linear response of a record: `A**t` for a fitted matrix `A`, or `C(t) C(0)**-1` at each lag.
 
     Args:
-        series: A `Series`, or anything that makes one.
+        series: A `Series`, or anything that makes one. Under `jit`, `grad` or `vmap` it is an array `[row, variable]`.
         horizon: The last lag, in the unit of `dt`. By default, long enough for the response to die away.
-        lags: Rows of memory. By default they are chosen on held-out data, trends and cycles are allowed for, and a
-            ridge is added if rows are scarce. With a number, the record is fitted just as it is given.
+        lags: Rows of memory. By default they are chosen on held-out data, and a ridge is added if rows are scarce.
         method: "markov" takes powers of the one-step fit, and is the more precise. "direct" regresses each lag by
             itself, and survives hidden variables and memory beyond `lags`.
         inputs: The variables that are set from outside. A kick to one lasts one row.
@@ -43,10 +47,15 @@ def linear_response(
             variable and those in later columns at once.
         draws: Bootstrap refits for the bands. By default 1,000, or fewer for a large response. The direct method
             needs them only with a penalty.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: A JAX key or an integer seed.
     """
     direct = arguments.choice("method", method, ("markov", "direct")) == "direct"
-    series, inputs = record_of(series, lags, inputs)
+    if isinstance(series, jax.core.Tracer):
+        if direct or horizon is None or isinstance(lags, str) or lasso is not None or isinstance(ridge, str):
+            raise InputError("A traced record needs numbers for horizon and lags, the markov method and a fixed ridge.")
+        return _traced(series, horizon, lags, inputs, Penalty.of(ridge, None), orthogonal, draws, key)
+    series, inputs = record_of(series, horizon, adjust, inputs)
     # One lag more than is needed keeps the direct errors valid for persistent series.
     problem = LinearProblem.of(series, lags, inputs, Penalty.of(ridge, lasso), spare=direct)
     table, steps = problem.table, steps_to(horizon, series, problem)
@@ -67,6 +76,32 @@ def linear_response(
         curves = curves @ covariance_root(np.asarray(noise))[:, None]
     drawn = not problem.penalty.plain
     return assemble(series, table, curves, "direct", how, drawn=drawn, inputs=inputs, shocks=orthogonal)
+
+
+def _traced(
+    values: Array,
+    horizon: float,
+    lags: int,
+    inputs: Iterable[str],
+    penalty: Penalty,
+    orthogonal: bool,
+    draws: int | None,
+    key: Any,
+) -> Response:
+    """The same fit in JAX. Nothing can be read from the values, so they are taken as they are, as one complete run."""
+    if values.ndim != 2:
+        raise InputError(f"A traced record must be [row, variable], but its shape is {values.shape}.")
+    series = Series(np.zeros(values.shape))
+    problem = LinearProblem.of(series, lags, inputs, penalty)
+    if len(problem.table) < 2 * problem.table.terms and not penalty.plain:
+        raise InputError(
+            f"A traced record with a ridge needs {2 * problem.table.terms} windows, not {len(problem.table)}."
+        )
+    problem, steps = problem._replace(table=problem.table.holding(values)), steps_to(horizon, series, problem)
+    with jax.default_matmul_precision("highest"):
+        return markov_response(
+            series, problem, *problem.fit(draw_count(draws, problem.table, steps), key), steps, orthogonal
+        )
 
 
 def markov_response(

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..dynamics import numpy_generator
-from ..fitting import Lagged, folds, train
+from ..fitting import folds, train
+from ..series import Lagged
 from ._bases import ROWS_PER_TERM, AbstractBasis
 
 UNITS_PER_VARIABLE, FEWEST_UNITS, MOST_UNITS = 8, 4, 128

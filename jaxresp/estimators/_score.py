@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import arguments
-from ..fitting import FOLDS, Lagged, held_out_error, ridge
+from ..fitting import FOLDS, held_out_error, ridge
 from ..results import Response
+from ..series import Lagged
 from ._bases import AbstractBasis, Polynomials, ladder
 from ._curves import assemble
 from ._direct import direct_curves, reachable
@@ -23,6 +24,7 @@ def score_response(
     lags: int | str = "auto",
     score: str = "polynomial",
     degree: int | str = "auto",
+    adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
     """The fluctuation-response relation `-E[x(t) s(x(0))]`, with the score `s` fitted by score matching.
@@ -32,13 +34,14 @@ def score_response(
     Args:
         series: A `Series`, or anything that makes one.
         horizon: The last lag, in the unit of `dt`. By default, long enough for the response to die away.
-        lags: Rows of memory. By default they are chosen on held-out data, and trends and cycles are allowed for.
+        lags: Rows of memory. By default they are chosen from the record.
         score: "polynomial", or "neural" for a network. Its last layer is solved exactly, so that it is not smoothed.
         degree: The degree of a polynomial score. By default it is chosen on held-out data.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: A JAX key or an integer seed, for the network.
     """
     arguments.choice("score", score, SCORES)
-    setting = Setting.of(series, horizon, lags, degree)
+    setting = Setting.of(series, horizon, lags, degree, adjust)
     basis, table = _score_basis(setting, score, degree, "degree", key), setting.table
     steps = reachable(table, table.terms + len(basis), setting.steps, horizon is None, setting.series.dt)
     return assemble(setting.series, table, direct_curves(table, steps, basis), "score", f"a score fitted with {basis}")
@@ -52,6 +55,7 @@ def debiased_response(
     score: str = "polynomial",
     degree: int | str = "auto",
     score_degree: int | str = "auto",
+    adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
     """The mean slope of a regression `m` at each lag, corrected by the score: `E[grad m - s (x(t) - m)]`.
@@ -61,14 +65,15 @@ def debiased_response(
     Args:
         series: A `Series`, or anything that makes one.
         horizon: The last lag, in the unit of `dt`. By default, long enough for the response to die away.
-        lags: Rows of memory. By default they are chosen on held-out data, and trends and cycles are allowed for.
+        lags: Rows of memory. By default they are chosen from the record.
         score: "polynomial" or "neural".
         degree: The degree of the regression. By default it is chosen on held-out data.
         score_degree: The degree of a polynomial score, likewise.
+        adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: A JAX key or an integer seed, for the network.
     """
     arguments.choice("score", score, SCORES)
-    setting = Setting.of(series, horizon, lags, degree)
+    setting = Setting.of(series, horizon, lags, degree, adjust)
     table, matched = setting.table, _score_basis(setting, score, score_degree, "score_degree", key)
     basis = (
         best_basis(table, ladder(table, setting.terms)) if degree == "auto" else Polynomials.of_degree(table, degree)

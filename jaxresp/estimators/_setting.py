@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..fitting import Dictionary, Lagged, LinearProblem, Penalty
-from ..series import Series
+from ..fitting import Dictionary, LinearProblem, Penalty
+from ..series import Lagged, Series
+from ..structural import curved_terms
 from ._bases import NO_TERMS
 from ._curves import cautioned, record_of, steps_to
 from ._direct import SPARE_ROWS
-from ._survey import survey
 
 
 class Setting(NamedTuple):
@@ -19,14 +19,14 @@ class Setting(NamedTuple):
     terms: Dictionary  # the curved terms that the record clearly has
 
     @classmethod
-    def of(cls, data: Any, horizon: Any, lags: Any, degree: Any) -> "Setting":
-        series, _ = record_of(data, lags)
+    def of(cls, data: Any, horizon: float | None, lags: int | str, degree: int | str, adjust: Any) -> "Setting":
+        series, _ = record_of(data, horizon, adjust)
         problem = LinearProblem.of(series, lags, (), Penalty())
         steps, memory, terms = steps_to(horizon, series, problem), problem.table.lags, NO_TERMS
-        found = survey(series, memory, lags != "auto", problem.driven) if "auto" in (lags, degree) else None
-        if found is not None and found.is_curved:
-            memory, terms = found.lags, found.best.terms
-            if found.best.noiseless and degree == "auto":
+        if "auto" in (lags, degree):
+            terms, needed, thin = curved_terms(series, None if lags == "auto" else memory)
+            memory = needed if len(terms) else memory
+            if thin and degree == "auto":
                 raise InputError(
                     "This record has next to no noise, so it does not show what happens off its attractor, and no "
                     "direct estimate applies. Use jaxresp.analyze, or jaxresp.response on a fitted SINDy."

@@ -1,13 +1,14 @@
 from ._autoregression import impulse_response as impulse_response
 from ._autoregression import instability as instability
+from ._autoregression import shared_leverage as shared_leverage
 from ._covariance import robust_covariance as robust_covariance
 from ._dictionary import Dictionary as Dictionary
 from ._dictionary import Elementary as Elementary
 from ._dictionary import Term as Term
 from ._dictionary import UserTerm as UserTerm
+from ._dictionary import product as product
 from ._gauss_newton import levenberg_marquardt as levenberg_marquardt
 from ._gauss_newton import whitened as whitened
-from ._lagged import Lagged as Lagged
 from ._lags import choose_lags as choose_lags
 from ._lasso import lasso as lasso
 from ._lasso import lasso_path as lasso_path
@@ -25,9 +26,11 @@ from ._penalty import partial_out as partial_out
 from ._regression import Regression as Regression
 from ._regression import least_squares as least_squares
 from ._regression import ridge as ridge
+from ._resampling import FEWEST_DRAWS as FEWEST_DRAWS
 from ._resampling import block_sums as block_sums
 from ._resampling import folds as folds
 from ._resampling import multipliers as multipliers
+from ._resampling import spread_of as spread_of
 from ._selection import FALSE_ALARM as FALSE_ALARM
 from ._selection import Selection as Selection
 from ._selection import select_terms as select_terms

@@ -5,7 +5,9 @@ A recursion is `[..., variable, state]`, where the state is the last few rows, t
 
 import numpy as np
 
-from ._lagged import Lagged
+from ..arrays import Array, namespace
+from ..findings import Finding
+from ..series import Lagged
 
 LONGEST_SUM = 500
 MOST_ROWS = 20_000
@@ -14,16 +16,16 @@ SHARES = 6
 NOTABLE_GROWTH = 1.25
 
 
-def impulse_response(recursion: np.ndarray, steps: int) -> np.ndarray:
+def impulse_response(recursion: Array, steps: int) -> Array:
     """`[..., lag, effect, cause]`, from lag 0."""
-    *batch, size, state = recursion.shape
-    # With the latest lag first, the state before each lag is one slice.
-    rows = np.zeros((*batch, steps * size + state, size))
-    rows[..., steps * size : (steps + 1) * size, :] = np.eye(size)
+    (*batch, size, state), xp = recursion.shape, namespace(recursion)
+    window = xp.broadcast_to(xp.eye(state, size), (*batch, state, size))
+    rows = [window[..., :size, :]]
     with np.errstate(all="ignore"):
-        for end in range(steps * size, 0, -size):
-            np.matmul(recursion, rows[..., end : end + state, :], out=rows[..., end - size : end, :])
-    return rows[..., : (steps + 1) * size, :].reshape(*batch, steps + 1, size, size)[..., ::-1, :, :]
+        for _ in range(steps):
+            rows.append(recursion @ window)
+            window = xp.concat([rows[-1], window[..., :-size, :]], axis=-2)
+    return xp.stack(rows, axis=-3)
 
 
 def roots(recursion: np.ndarray) -> np.ndarray:
@@ -31,15 +33,16 @@ def roots(recursion: np.ndarray) -> np.ndarray:
     return np.linalg.eigvals(np.vstack([recursion, np.eye(state - size, state)]))
 
 
-def instability(recursion: np.ndarray, steps: int) -> tuple[str, ...]:
-    """A sentence, if the recursion explodes fast enough to show within `steps` rows."""
+def instability(recursion: np.ndarray, steps: int) -> tuple[Finding, ...]:
+    """A finding, if the recursion explodes fast enough to show within `steps` rows."""
     radius = np.abs(roots(np.asarray(recursion, float))).max()
     if radius <= NOTABLE_GROWTH ** (1 / steps):
         return ()
-    return (
+    text = (
         f"The fit is unstable: a push grows by {radius - 1:.1%} in each row, without end. The record may "
-        "explode (try logarithms), be too short to tell, or be too smooth for so many lags. Do not trust long lags.",
+        "explode (try logarithms), be too short to tell, or be too smooth for so many lags. Do not trust long lags."
     )
+    return (Finding("unstable", text),)
 
 
 def least_squares_bias(table: Lagged, recursion: np.ndarray, inverse: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -74,7 +77,7 @@ def _echoes(table: Lagged, recursion: np.ndarray, spectrum: np.ndarray) -> np.nd
     paired = 1 - np.bincount(reach).cumsum()[delays] / len(table)
     traces = ((damping * spectrum) ** delays[:, None]).sum(axis=1).real
     weights = np.zeros(2 * len(delays))
-    weights[delays - 1] += paired * (_shared_leverage(table, delays) + traces)
+    weights[delays - 1] += paired * (shared_leverage(table.known[table.rows], delays) + traces)
     weights[2 * delays - 1] += paired
     state = np.eye(recursion.shape[1], table.size)
     total = 0 * state
@@ -84,8 +87,8 @@ def _echoes(table: Lagged, recursion: np.ndarray, spectrum: np.ndarray) -> np.nd
     return total
 
 
-def _shared_leverage(table: Lagged, delays: np.ndarray) -> np.ndarray:
-    """`[delay]`: the summed autocorrelations of the known columns, made orthonormal. A constant gives 1."""
-    axes, sizes, _ = np.linalg.svd(table.known[table.rows[:MOST_ROWS]], full_matrices=False)
+def shared_leverage(known: np.ndarray, delays: np.ndarray) -> np.ndarray:
+    """`[delay]`: the summed autocorrelations of `known[row, term]`, made orthonormal. A constant gives 1."""
+    axes, sizes, _ = np.linalg.svd(known[:MOST_ROWS], full_matrices=False)
     power = np.abs(np.fft.rfft(axes[:, sizes > 1e-6 * sizes[0]], 2 * len(axes), axis=0)) ** 2
     return np.fft.irfft(power.sum(axis=1))[delays] * len(axes) / np.maximum(len(axes) - delays, 1)

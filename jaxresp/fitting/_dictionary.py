@@ -4,17 +4,20 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..arrays import Array
 from ..series import Scaling
 
 # A monomial is the sorted positions of its factors: (0, 0, 2) is x0^2 x2, and () is the constant.
 Monomial = tuple[int, ...]
+F = TypeVar("F")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Elementary:
     sign: int = 1
 
     def __call__(self, values: Any) -> Any:
-        return getattr(jnp if isinstance(values, jax.Array) else np, self.name)(self.sign * values[..., self.at])
+        return getattr(values.__array_namespace__(), self.name)(self.sign * values[..., self.at])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,27 +109,25 @@ class Dictionary:
         return matrix
 
     def columns(self, states: Any, scaling: Scaling | None = None) -> list[Any]:
-        """Each term's values, for `states[..., variable]`. Every product builds on a shorter one.
+        """Each term's values, for `states[..., variable]`.
 
         Terms other than monomials see the newest row in the user's units, which `scaling` gives.
         """
-        xp = jnp if isinstance(states, jax.Array) else np
-        known: dict[Term, Any] = {(): xp.ones_like(states[..., 0])}
         raw = functools.cache(lambda: states if scaling is None else scaling.undo(states[..., : len(scaling.scale)]))
-
-        def value(term: Term) -> Any:
-            if not isinstance(term, tuple):
-                return term(raw())
-            if term not in known:
-                known[term] = states[..., term[0]] if len(term) == 1 else value(term[:-1]) * value(term[-1:])
-            return known[term]
-
-        columns = [value(term) for term in self.terms]
-        known.clear()  # `value` refers to itself, so its arrays would wait for the garbage collector
-        return columns
+        known = {(): states.__array_namespace__().ones_like(states[..., 0])}
+        factor = lambda at: states[..., at]
+        return [product(term, factor, known) if isinstance(term, tuple) else term(raw()) for term in self.terms]
 
     def __call__(self, states: Any, scaling: Scaling | None = None) -> Any:
         """`[..., term]`."""
         if isinstance(states, jax.Array):
             return jnp.stack(self.columns(states, scaling), axis=-1)
         return np.moveaxis(np.stack(self.columns(np.asfortranarray(states), scaling)), 0, -1)
+
+
+def product(term: tuple[F, ...], factor: Callable[[F], Array], known: dict[tuple[F, ...], Array]) -> Array:
+    """The product of a term's factors. It builds on the shorter products that are `known`, and joins them."""
+    if term not in known:
+        parts = term[:-1], term[-1:]
+        known[term] = factor(term[0]) if len(term) == 1 else operator.mul(*(product(p, factor, known) for p in parts))
+    return known[term]

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import Array, namespace
 from ..dynamics import numpy_generator
-from ._lagged import Lagged
+from ..series import Lagged
 from ._penalty import Penalty
 from ._regression import ridge
 from ._resampling import student_multipliers
@@ -20,11 +21,11 @@ FEWEST_BLOCKS = 32
 class LinearFit(NamedTuple):
     """Everything is in standard units, and the terms are those of `Lagged.design`."""
 
-    coefficients: np.ndarray  # [term, target]
-    draws: np.ndarray  # [draw, term, target]
-    centre: np.ndarray  # of the draws
-    covariances: np.ndarray  # [1 + draw, target, target]: of the residuals
-    inverse: np.ndarray | None  # of the Gram matrix, if the draws are those of least squares
+    coefficients: Array  # [term, target]
+    draws: Array  # [draw, term, target]
+    centre: Array  # of the draws
+    covariances: Array  # [1 + draw, target, target]: of the residuals
+    inverse: Array | None  # of the Gram matrix, if the draws are those of least squares
     penalty: Penalty
 
 
@@ -36,46 +37,39 @@ def fit_linear(
     A penalty trades variance for bias, which its own refits would hide. So the draws are those of least squares or,
     where rows are too few for that, of a weak ridge whose prior spread stands in for what the rows leave open.
     """
-    terms, size, free = table.terms, table.size, table.known.shape[1]
-
-    def columns(batch: slice) -> tuple[np.ndarray, np.ndarray]:
-        both = np.hstack([table.design(table.rows[batch]), table.values[table.rows[batch] + ahead]])
-        return both, both
-
-    folds = table.sums(columns, 1 if penalty.plain else FOLDS, terms + size)
+    terms, size, free, xp = table.terms, table.size, table.known.shape[1], namespace(table.values)
+    folds = table.gram(1 if penalty.plain else FOLDS, ahead)
     whole, folds = folds.sum(axis=0), folds[:, :terms]
     penalty, prior = penalty.chosen(folds, terms, free), np.zeros(terms)
     if not penalty.plain and len(table) < 2 * terms:
         prior[free:] = min(len(table) * (Penalty("ridge", None).chosen(folds, terms, free).strength or 0), terms)
     inverse = ridge(whole[:terms, :terms], np.eye(terms), prior)
     centre = inverse @ whole[:terms, terms:]
-    freedom = max(len(table) - terms + np.diag(inverse) @ prior, 1)
+    freedom = xp.maximum(len(table) - terms + xp.diag(inverse) @ prior, 1)
 
     blocks = min(len(table), blocks, max(FEWEST_BLOCKS, MOST_SUMS // (terms * size))) if draws else 1
     scores = table.sums(lambda batch: _scores(table, batch, ahead, centre, inverse if draws else None), blocks, terms)
-    (plain, widened), squares = np.split(scores[:, :terms], 2, axis=-1), scores[:, terms:, :size]
+    (plain, widened), squares = xp.split(scores[:, :terms], 2, axis=-1), scores[:, terms:, :size]
     # One step of refinement gives back the digits that the normal equations lose.
     centre += inverse @ (plain.sum(axis=0) - prior[:, None] * centre)
     covariance = squares.sum(axis=0) / freedom
 
     generator = numpy_generator(key)
     half = student_multipliers(generator, -(-draws // 2), blocks, len(table))
-    pulls = np.tensordot(half, inverse @ widened, 1)
+    pulls = xp.tensordot(half, inverse @ widened, 1)
     if prior.any():
         spread = np.sqrt(np.outer(prior, np.diag(covariance)))
         pulls += inverse @ (spread * generator.standard_normal(pulls.shape))
-    drawn = np.concatenate([centre + pulls, centre - pulls])[:draws]
+    drawn = xp.concat([centre + pulls, centre - pulls])[:draws]
     weights = generator.dirichlet(np.ones(blocks), draws) * blocks / freedom
-    covariances = np.concatenate([covariance[None], np.tensordot(weights, squares, 1)])
+    covariances = xp.concat([covariance[None], xp.tensordot(weights, squares, 1)])
     coefficients = centre if penalty.plain else penalty.solve(whole[:terms], terms, free)
     return LinearFit(coefficients, drawn, centre, covariances, None if prior.any() else inverse, penalty)
 
 
-def _scores(
-    table: Lagged, batch: slice, ahead: int, coefficients: np.ndarray, inverse: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _scores(table: Lagged, batch: slice, ahead: int, coefficients: Array, inverse: Array | None) -> tuple[Array, Array]:
     """`[design, residuals]`, and the residuals as they are and widened by each row's pull on its own fit."""
-    design = table.design(table.rows[batch])
+    design, xp = table.design(table.rows[batch]), namespace(table.values)
     residuals = table.values[table.rows[batch] + ahead] - design @ coefficients
-    leverage = 0 if inverse is None else np.einsum("rt,rt->r", design @ inverse, design).clip(0, 1 - 1e-6)[:, None]
-    return np.hstack([design, residuals]), np.hstack([residuals, residuals / np.sqrt(1 - leverage)])
+    leverage = 0 if inverse is None else xp.einsum("rt,rt->r", design @ inverse, design).clip(0, 1 - 1e-6)[:, None]
+    return xp.hstack([design, residuals]), xp.hstack([residuals, residuals / xp.sqrt(1 - leverage)])

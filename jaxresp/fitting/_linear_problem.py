@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import arguments
+from ..arrays import Array, namespace
 from ..errors import InputError
-from ..series import Series, window_rows
+from ..series import Lagged, Series, most_draws, window_rows
 from ._autoregression import impulse_response, least_squares_bias
-from ._lagged import Lagged
 from ._lags import choose_lags
 from ._linear import LinearFit, fit_linear
 from ._penalty import Penalty
+from ._resampling import FEWEST_DRAWS
 
 DRAWS = 1000
-FEWEST_DRAWS = 40
 # The numbers that the draws of a fit or of its response may hold, unless more draws are asked for, and at all.
 USUAL_NUMBERS, MOST_NUMBERS = 2**23, 2**28
 FEWEST_ROWS, PILOT_ROWS = 8, 4096
@@ -56,9 +56,9 @@ class LinearProblem(NamedTuple):
     def fit(self, draws: int, key: Any) -> tuple[np.ndarray, LinearFit]:
         """`[1 + draw, variable, state]`: the recursion, then its draws, which are freed of the fit's bias."""
         fit, known = fit_linear(self.table, self.penalty, draws, key), self.table.known.shape[1]
-        recursions = np.concatenate([fit.coefficients[None], fit.draws])[:, known:].swapaxes(1, 2)
-        recursions = np.ascontiguousarray(recursions) * self.driven[:, None]
-        if draws and fit.inverse is not None:
+        xp = namespace(fit.coefficients)
+        recursions = xp.concat([fit.coefficients[None], fit.draws])[:, known:].mT.copy() * self.driven[:, None]
+        if draws and fit.inverse is not None and xp is np:  # the bias takes a search, which cannot be traced
             noise = fit.covariances[0] * np.outer(self.driven, self.driven)
             centre = fit.centre[known:].T * self.driven[:, None]
             recursions[1:] -= least_squares_bias(self.table, centre, fit.inverse[known:, known:], noise)
@@ -81,11 +81,11 @@ def is_exact(table: Lagged) -> bool:
 def draw_count(draws: Any, table: Lagged, steps: int) -> int:
     """`draws` if it is given, and otherwise as many as suit the size of the model and of its response."""
     each = table.size * (table.terms + table.size * (steps + 1))
-    usual = int(np.clip(USUAL_NUMBERS // each, FEWEST_DRAWS, DRAWS))
+    usual = min(int(np.clip(USUAL_NUMBERS // each, FEWEST_DRAWS, DRAWS)), most_draws(steps, table.size))
     count = usual if draws is None else arguments.count("draws", draws, 0)
     if count == 1:
         raise InputError("draws must be 0, or at least 2 to give a standard error.")
-    if count * each > MOST_NUMBERS:
+    if count > usual and count * each > MOST_NUMBERS:
         raise InputError(
             f"{count:,} draws for {table.size} variables would need about {count * each * 2.4e-8:,.0f} GB. "
             "Use fewer draws= or variables, or a shorter horizon."
@@ -93,7 +93,8 @@ def draw_count(draws: Any, table: Lagged, steps: int) -> int:
     return count
 
 
-def covariance_root(covariance: np.ndarray) -> np.ndarray:
+def covariance_root(covariance: Array) -> Array:
     """Cholesky's factor, also where a variable has no noise of its own."""
-    variances = np.diagonal(covariance, axis1=-2, axis2=-1)[..., None]
-    return np.linalg.cholesky(covariance + (1e-12 * variances + 1e-300) * np.eye(covariance.shape[-1]))
+    xp = namespace(covariance)
+    variances = xp.diagonal(covariance, axis1=-2, axis2=-1)[..., None]
+    return xp.linalg.cholesky(covariance + (1e-12 * variances + 1e-300) * np.eye(covariance.shape[-1]))

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from ..arrays import Array
+
 MOST_BLOCKS = 512
+# Fewer draws cannot mark the ends of a 95% band.
+FEWEST_DRAWS = 40
 
 
 def folds(rows: int, count: int = 5, blocks: int = 20) -> np.ndarray:
@@ -24,3 +28,10 @@ def student_multipliers(generator: np.random.Generator, draws: int, blocks: int,
     """`[draw, block]`, with tails that allow for the error of the variance itself, as a short record needs."""
     freedom = 2 + blocks / (1 + 3 * blocks / rows)  # for scores that are products of two normal factors
     return generator.standard_normal((draws, blocks)) / np.sqrt(generator.chisquare(freedom, (draws, 1)) / freedom)
+
+
+def spread_of(value: Array, draws: Array) -> dict[str, Array]:
+    """The keywords of a `Response`. Draws that are too few to mark a band's ends give a standard error instead."""
+    if len(draws) < FEWEST_DRAWS and len(draws) * value.size > 2**24:
+        return {"scatter": (draws - draws.mean(axis=0)) / (len(draws) - 1) ** 0.5}
+    return {"draws": draws} if len(draws) else {}

@@ -12,10 +12,10 @@ COLLINEAR = 1e-10
 
 
 class Selection:
-    """A regression on some of the terms, in which each must pay for its place (PASTIS).
+    """A regression on some of the terms, in which each must raise the likelihood by more than its penalty.
 
-    The price is a gain in log-likelihood of `ln(candidates / FALSE_ALARM)`. Terms are moved in and out of one
-    table by the symmetric sweep operator, so that no move looks at the rows again.
+    This is stepwise selection under an information criterion. Terms are moved in and out of one table by the
+    symmetric sweep operator, so that no move looks at the rows again.
 
     Args:
         gram: `design.T @ design`.
@@ -23,11 +23,21 @@ class Selection:
         square: `target @ target`.
         rows: How many independent rows these sums have.
         kept: `[term]`, those that stay whatever they explain.
+        penalties: `[term]`, in deviance. By default `2 ln(candidates / FALSE_ALARM)` each, as in PASTIS.
     """
 
-    def __init__(self, gram: np.ndarray, cross: np.ndarray, square: Any, rows: float, kept: np.ndarray) -> None:
+    def __init__(
+        self,
+        gram: np.ndarray,
+        cross: np.ndarray,
+        square: Any,
+        rows: float,
+        kept: np.ndarray,
+        penalties: np.ndarray | None = None,
+    ) -> None:
         self.rows, self.kept = rows, kept
-        self.price = np.exp(2 * np.log(len(gram) / FALSE_ALARM) / rows)  # as a ratio of sums of squares
+        deviance = 2 * np.log(len(gram) / FALSE_ALARM) if penalties is None else penalties
+        self.price = np.exp(deviance / rows)  # as a ratio of sums of squares
         self.norms = np.sqrt(np.append(np.diag(gram), square).clip(1e-300))
         self.table = np.block([[gram, cross[:, None]], [cross, square]]) / np.outer(self.norms, self.norms)
         self.chosen = np.zeros(len(gram), bool)
@@ -41,11 +51,16 @@ class Selection:
     @property
     def cost(self) -> float:
         """What selection minimises."""
-        return np.log(self.error) + self.chosen.sum() * np.log(self.price)
+        return np.log(self.error) + (self.chosen * np.log(self.price)).sum()
 
     @property
     def coefficients(self) -> np.ndarray:
         return self.chosen * self.table[:-1, -1] * self.norms[-1] / self.norms[:-1]
+
+    @property
+    def deviances(self) -> np.ndarray:
+        """`[term]`: the Wald statistic of each, chosen or not, given the chosen ones."""
+        return self.rows * self.table[:-1, -1] ** 2 / np.abs(np.diag(self.table)[:-1]).clip(COLLINEAR) / self.error
 
     def including(self, terms: np.ndarray) -> "Selection":
         """A copy that also has these terms, whatever they explain."""

@@ -1,13 +1,13 @@
 """What cannot be repaired, and so is only reported."""
 
 import numpy as np
-from scipy.special import chdtri
 
+from ..findings import Finding
 from ..fitting import least_squares
 from ..series import Scaling, window_rows
 from ._ownership import planned_inputs
 from ._probe import FALSE_ALARM, Probe, sample
-from ._terms import named
+from ._terms import about
 
 FEWEST_CORRELATION_TIMES = 25
 SYNCHRONISED = 0.98
@@ -16,35 +16,37 @@ MOST_TERMS = 60
 BLOCKS = 20
 
 
-def cautions(probe: Probe, roots: np.ndarray, times: np.ndarray) -> list[str]:
-    free = probe.free
+def cautions(probe: Probe, roots: np.ndarray, times: np.ndarray, gaps: np.ndarray) -> list[Finding]:
+    """`gaps[variable]` are those that the probe has in interpolated form."""
+    free = probe.free & ~gaps
     smooth = _smooth(probe) & free
     findings = [_too_short(probe, times * free), _synchronised(probe)]
     if smooth.any() and not planned_inputs(probe).any():  # a smooth input makes smooth effects
-        findings.append(
-            f"The spectrum of {named(probe.series.names, smooth)} has next to no power at some frequencies, as if "
+        text = (
+            "The spectrum of {} has next to no power at some frequencies, as if "
             "the values were filtered, smoothed or interpolated. A filter can reverse or fake links: use the raw "
             "values if you have them. A smooth system with no noise looks the same, and is unharmed."
         )
+        findings.append(about("filtered", text, probe.series.names, smooth))
     # A linear model's errors say little about a smooth variable.
     if probe.size > 1 and (judged := free & ~smooth).any() and probe.freedom > 3 * probe.size + 10:
-        scores, errors = _linear_model(probe)
-        findings += [*_shared_shocks(probe, errors, judged, times), _drifting(probe, scores, errors, judged, roots)]
+        findings.append(_drifting(probe, *_linear_model(probe), judged, roots))
     return [finding for finding in findings if finding]
 
 
-def _too_short(probe: Probe, times: np.ndarray) -> str | None:
+def _too_short(probe: Probe, times: np.ndarray) -> Finding | None:
     rows = len(window_rows(probe.series, 0))
     if not (short := rows < FEWEST_CORRELATION_TIMES * times).any():
         return None
-    return (
-        f"The record is short for {named(probe.series.names, short)}: it spans as few as "
+    text = (
+        "The record is short for {}: it spans as few as "
         f"{max(rows / times.max(), 1):.0f} correlation times, where {FEWEST_CORRELATION_TIMES} or more are needed. "
         "Weak links will be missed, and responses at long lags are uncertain."
     )
+    return about("short", text, probe.series.names, short)
 
 
-def _synchronised(probe: Probe) -> str | None:
+def _synchronised(probe: Probe) -> Finding | None:
     if probe.freedom < 20:
         return None
     lagged = probe.lagged[:, :, _sample(probe)]
@@ -53,9 +55,12 @@ def _synchronised(probe: Probe) -> str | None:
     closest = np.triu(np.maximum(closest, closest.T), 1) * np.outer(~probe.inputs, ~probe.inputs)
     if closest.max() < SYNCHRONISED:
         return None
-    return (
+    text = (
         f"Some variables are synchronised, and move almost as one: {_pairs(probe, closest, closest >= SYNCHRONISED)}. "
         "The record says little about which of them drives the other, or which one drives a third."
+    )
+    return Finding(
+        "synchronised", text, np.array(probe.series.names)[(closest + closest.T >= SYNCHRONISED).any(axis=0)]
     )
 
 
@@ -94,27 +99,9 @@ def _linear_model(probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     return fit.design @ fit.inverse[:, : probe.size], fit.residuals
 
 
-def _shared_shocks(probe: Probe, errors: np.ndarray, judged: np.ndarray, times: np.ndarray) -> list[str]:
-    errors = errors / np.linalg.norm(errors, axis=0).clip(1e-12)
-    correlation = np.triu(np.abs(errors.T @ errors), 1) * np.outer(judged, judged)
-    chance = chdtri(1, 2 * FALSE_ALARM / probe.size**2) / (len(errors) - probe.size - probe.known.shape[1])
-    shared = correlation > max(np.sqrt(chance), 0.1)
-    if not shared.any():
-        return []
-    findings = [
-        "Some variables are jolted together within one step, by more than the past explains: "
-        f"{_pairs(probe, correlation, shared)}. A hidden common driver may move both, a link may be faster than "
-        "the sampling, or a sensor may be noisy. A link between them is less sure."
-    ]
-    if (coarse := shared & (np.minimum.outer(times, times) < 1.2) & (np.maximum.outer(times, times) < 2)).any():
-        findings.append(
-            f"The sampling may be too coarse for {named(probe.series.names, coarse.any(0) | coarse.any(1))}: the "
-            "values move together, but forget their past within a step. Delays and directions need a finer step."
-        )
-    return findings
-
-
-def _drifting(probe: Probe, pulls: np.ndarray, errors: np.ndarray, judged: np.ndarray, roots: np.ndarray) -> str | None:
+def _drifting(
+    probe: Probe, pulls: np.ndarray, errors: np.ndarray, judged: np.ndarray, roots: np.ndarray
+) -> Finding | None:
     """A CUSUM test of each weight of the linear model."""
     tick = probe.series.tick[probe.rows][_sample(probe)]
     edges = np.unique(np.searchsorted(tick, tick[np.arange(1, BLOCKS) * len(tick) // BLOCKS]))
@@ -126,10 +113,11 @@ def _drifting(probe: Probe, pulls: np.ndarray, errors: np.ndarray, judged: np.nd
     swing = (blocks.cumsum(axis=0) ** 2).max(axis=0) / variance.clip(1e-300) * np.outer(judged, ~roots)
     if not (drifts := (2 * swing > np.log(2 * probe.size**2 / FALSE_ALARM)).any(axis=1)).any():
         return None
-    return (
-        f"The dynamics of {named(probe.series.names, drifts)} drift: the fitted weights change over the record. "
+    text = (
+        "The dynamics of {} drift: the fitted weights change over the record. "
         "Links and responses are averages over it. Analyse its parts one by one."
     )
+    return about("drift", text, probe.series.names, drifts)
 
 
 def _pairs(probe: Probe, correlation: np.ndarray, chosen: np.ndarray, most: int = 3) -> str:

@@ -98,7 +98,7 @@ def spectral_cycles(probe: Probe, earlier: list[Term]) -> tuple[Probe, list[Term
         if (driving := drivers(probe, after)).any():  # their other lines, and what they drive, are theirs too
             probe = dataclasses.replace(probe, inputs=probe.inputs | driving)
         elif period not in FAMILIAR and _is_all_there_is(probe, after, sure):
-            terms.append(term._replace(basis=None, groups=None, finding=LEFT_IN))
+            terms.append(term._replace(basis=None, groups=None, code="own_cycle", finding=LEFT_IN))
             break
         elif is_imposed(probe, after, gains * sure, float(probe.threshold(2 * count, searched))):
             probe, terms = after, [*terms, term]
@@ -116,7 +116,7 @@ def _cycle(
 ) -> tuple[Probe, Term]:
     columns = harmonics(turns[probe.rows], count)
     carriers = sure | (probe.gains(columns, np.array([2]))[0] > probe.threshold(2, 0.1 / probe.size))
-    after, term = probe.given(columns), Term(subject, carriers, lambda rows: harmonics(turns[rows], count))
+    after, term = probe.given(columns), Term("cycle", subject, carriers, lambda rows: harmonics(turns[rows], count))
     whole = abs(period - round(period)) < 1e-9
     if count >= SHARP and (period > 2 * MOST_HARMONICS or not whole):
         after, term = _with_edges(probe, after, term, turns, period)

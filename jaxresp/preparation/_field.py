@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
+from ..findings import Finding
 from ..series import Series, as_series
 from ._grid import Grid
 from ._modes import leading_patterns
@@ -85,7 +86,7 @@ class Field:
         self.series = record.replace(
             values=values if regions is None else values + filters @ mean,
             names=tuple(names),
-            findings=(*record.findings, *repairs, finding),
+            findings=(*record.findings, *repairs, Finding("field", finding)),
         )
 
     @property
@@ -190,10 +191,17 @@ def _usable_cells(record: Series, mask: Any) -> tuple[Grid, np.ndarray, np.ndarr
     repairs = []
     if not covered.all():
         repairs.append(
-            f"{(~covered).sum():,} cells lack over {1 - LEAST_COVERAGE:.0%} of their values, and were masked."
+            Finding(
+                "masked",
+                f"{(~covered).sum():,} cells lack over {1 - LEAST_COVERAGE:.0%} of their values, and were masked.",
+            )
         )
     if filled := _fill(anomalies, missing & present[:, None], record):
-        repairs.append(f"{filled:,} missing values in the field were filled in from their own cell's other values.")
+        repairs.append(
+            Finding(
+                "filled", f"{filled:,} missing values in the field were filled in from their own cell's other values."
+            )
+        )
     return grid._replace(cells=grid.cells[kept]), anomalies, mean, repairs
 
 

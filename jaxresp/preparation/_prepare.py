@@ -8,15 +8,18 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
-from ..series import Series, as_series, screen, window_rows
+from ..findings import Finding
+from ..series import Series, as_series, interpolated, screen, window_rows
 from ._cautions import cautions
+from ._cells import cleaned
 from ._cycles import calendar_cycles, given_cycles, spectral_cycles
 from ._options import NOTHING, Steps, steps_of
 from ._ownership import forced_directly
 from ._probe import Probe
 from ._run import in_one_run, slow_changes
-from ._terms import Term, independent, knowing, named, remove
-from ._trials import evoked_signal, run_levels, trial_strengths
+from ._run_effects import without_run_effects
+from ._terms import Term, about, independent, knowing, remove
+from ._trials import evoked_signal, trial_strengths
 from ._unit_roots import correlation_times, wandering
 
 # A few long runs are searched one by one. More, or shorter ones, are trials.
@@ -48,15 +51,22 @@ def prepare(series: Any, *, inputs: Iterable[str] = (), adjust: Any = "auto") ->
             raise InputError("This record is already prepared, so adjust cannot apply. Pass the original record.")
         return series
     series = screen(series)
-    probe, slow = _anomalies(Probe.of(series, np.isin(series.names, inputs)), steps)
+    outside = np.isin(series.names, inputs)
+    given = series if steps == NOTHING else cleaned(series, outside)
+    probe, slow = _anomalies(Probe.of(interpolated(given), outside), steps)
     series, times = probe.series, correlation_times(probe)
     roots = wandering(probe, slow, times) if steps.unit_roots is None else np.isin(series.names, steps.unit_roots)
     findings = [_random_walks(series, roots)] if roots.any() else []
     return series.replace(
+        values=np.where(np.isnan(given.values), np.nan, series.values),
         regressors=independent(series.regressors, probe.rows),
         unit_roots=tuple(name for name, root in zip(series.names, roots, strict=True) if root),
         prepared=True,
-        findings=(*series.findings, *findings, *cautions(probe, roots, times)),
+        findings=(
+            *series.findings,
+            *findings,
+            *cautions(probe, roots, times, gaps=np.isnan(given.values).mean(axis=0) > 0.05),
+        ),
     )
 
 
@@ -78,13 +88,19 @@ def _anomalies(probe: Probe, steps: Steps) -> tuple[Probe, Any]:
     if _are_long(runs) and steps.cycles is None:  # an input that is not named may follow another plan in each run
         driving = [spectral_cycles(run, [])[0].inputs for _, run in _each_run(probe.series, probe.inputs, runs)]
         probe = dataclasses.replace(probe, inputs=np.any([probe.inputs, *driving], axis=0))
-    if steps.levels or (steps.levels is None and len(runs) > 1):
-        levels = run_levels(probe, bool(steps.levels))
-        probe, slow = _without(probe, levels), len(runs) * len(levels)
+    several, given = len(runs) > 1 and steps.levels is not False, probe.series
     if steps.evoked or (steps.evoked is None and len(runs) > 1):
-        raw, probe = probe.series, _without(probe, evoked_signal(probe, bool(steps.evoked)))
-        if probe.series is not raw and (scaled := trial_strengths(raw, probe)) is not probe.series:
-            probe = Probe.of(scaled, probe.inputs)
+        # Levels would hide the evoked signal, so they are set aside while it is looked for.
+        levels = given.values - without_run_effects(probe, bool(steps.levels), ("levels",))[0].values if several else 0
+        raw = given.replace(values=given.values - levels)
+        probe = Probe.of(raw, probe.inputs)
+        probe = _without(probe, evoked_signal(probe, bool(steps.evoked)))
+        series = raw if probe.series is raw else trial_strengths(raw, probe)
+        probe = Probe.of(series.replace(values=series.values + levels), probe.inputs)
+    if several:
+        kinds = ("levels", *["drifts"] * (steps.trend is None), *["phases"] * (steps.cycles is None))
+        series, slow = without_run_effects(probe, bool(steps.levels), kinds)
+        probe = Probe.of(series, probe.inputs)
     terms = in_one_run(probe, steps) if len(runs) == 1 else _in_several_runs(probe, steps, runs)
     return _without(probe, terms), slow + sum(term.slow * np.where(term.carriers, 1, 0.4) for term in terms)
 
@@ -145,8 +161,9 @@ def _within(term: Term, run: np.ndarray, number: int) -> Term:
     )
 
 
-def _random_walks(series: Series, roots: np.ndarray) -> str:
-    return (
-        f"A unit root was allowed for in {named(series.names, roots)}: the values wander like a random walk, or "
-        "return too slowly to tell. Tests get one more lag, and responses may not die away."
+def _random_walks(series: Series, roots: np.ndarray) -> Finding:
+    text = (
+        "A unit root was allowed for in {}: the values wander like a random walk, or return too slowly to tell. "
+        "Responses may not die away."
     )
+    return about("unit_root", text, series.names, roots)

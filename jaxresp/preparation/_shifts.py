@@ -18,7 +18,13 @@ def shift_term(series: Series, row: int, carriers: np.ndarray) -> Term:
     time = series.tick[row] * series.dt if series.time is None else series.time[row]
     when = np.datetime_as_string(time, "auto") if isinstance(time, np.datetime64) else f"time {time:g}"
     return Term(
-        f"A shift of level at {when}", carriers, lambda rows: 1.0 * (rows[:, None] >= row), gap=row, jumps=True, slow=4
+        "shift",
+        f"A shift of level at {when}",
+        carriers,
+        lambda rows: 1.0 * (rows[:, None] >= row),
+        gap=row,
+        jumps=True,
+        slow=4,
     )
 
 

@@ -1,11 +1,13 @@
 """Known functions of time, and taking them out of a record."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arguments import listed
+from ..findings import Finding
 from ..fitting import ridge
 from ..series import Series
 from ._probe import Probe, group_means, orthonormal, sample
@@ -22,6 +24,7 @@ MOST_REGRESSOR_VALUES = 30_000_000
 class Term(NamedTuple):
     """One thing to allow for: a basis whose span holds its own lags, or groups of rows that share a mean."""
 
+    code: str  # of its finding
     subject: str  # "A linear trend"
     carriers: np.ndarray  # [variable]: those that show it
     basis: Basis | None = None
@@ -31,8 +34,13 @@ class Term(NamedTuple):
     slow: int = 0  # how many of its columns a random walk would seem to follow
     finding: str = "{subject} in {names} was allowed for."
 
-    def sentence(self, names: tuple[str, ...]) -> str:
-        return self.finding.format(subject=self.subject, names=named(names, self.carriers))
+    def sentence(self, names: tuple[str, ...]) -> Finding:
+        return about(self.code, self.finding.format(subject=self.subject, names="{}"), names, self.carriers)
+
+
+def about(code: str, text: str, names: tuple[str, ...], chosen: np.ndarray) -> Finding:
+    """A finding on the `chosen` variables, whose names stand where the text has `{}`."""
+    return Finding(code, text.replace("{}", named(names, chosen), 1), itertools.compress(names, chosen))
 
 
 def named(names: tuple[str, ...], chosen: np.ndarray) -> str:

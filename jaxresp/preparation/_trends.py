@@ -15,7 +15,9 @@ DEGREE_COST = 5.0  # a random walk seems to gain about 3.4 from each degree
 def trend_term(series: Series, degree: int, carriers: np.ndarray | None) -> Term:
     subject = "A linear trend" if degree == 1 else f"A smooth trend (a polynomial of degree {degree})"
     basis = lambda rows: np.polynomial.legendre.legvander(_clock(series, rows), degree)[:, 1:]
-    return Term(subject, np.ones(len(series.names), bool) if carriers is None else carriers, basis, slow=degree)
+    return Term(
+        "trend", subject, np.ones(len(series.names), bool) if carriers is None else carriers, basis, slow=degree
+    )
 
 
 def noisy_trend(probe: Probe, most: int) -> Term | None:

@@ -1,4 +1,4 @@
-"""What repeated runs share, and how their levels differ."""
+"""What repeated runs share."""
 
 import numpy as np
 from scipy.special import chdtri, fdtri
@@ -8,34 +8,11 @@ from ..series import Scaling, Series, window_rows
 from ._cycles import MOST_HARMONICS, harmonics
 from ._ownership import advantage, drivers, is_imposed
 from ._probe import FALSE_ALARM, SHARED_ALLOWANCE, Probe, group_means
-from ._terms import Term, named, remove
-from ._trends import DEGREE_COST, settles
+from ._terms import Term, about, remove
+from ._trends import settles
 
-# In shorter runs, taking out each one's mean would bias its memory.
-SHORTEST_FOR_LEVELS = 30
+SHORTEST_FOR_STRENGTHS = 30
 EVOKED = "The evoked signal, which is the mean over the trials,"
-
-
-def run_levels(probe: Probe, forced: bool) -> list[Term]:
-    """A level of its own for each run."""
-    series, subject = probe.series, "A different level in each run"
-    groups = _runs(series)
-    runs = int(groups.max()) + 1
-    if forced:
-        return [Term(subject, np.ones(probe.size, bool), groups=groups)]
-    if len(series) < SHORTEST_FOR_LEVELS * runs or settles(probe):
-        return []
-    after = probe.centred(groups[probe.rows])
-    gains = probe.freedom * np.log(probe.errors() / after.errors())
-    # Runs that hardly forget their start seem to have levels of their own.
-    sure = probe.shown(gains - (runs - 1) * (DEGREE_COST - 1) / (1 + (probe.forgetting / runs / 10) ** 2), runs - 1)
-    if (
-        not sure.any()
-        or drivers(probe, after).any()
-        or not is_imposed(probe, after, gains * sure, float(probe.threshold(runs - 1, 3)))
-    ):
-        return []
-    return [Term(subject, sure | (gains > probe.threshold(runs - 1, 0.01)), groups=groups)]
 
 
 def evoked_signal(probe: Probe, forced: bool) -> list[Term]:
@@ -47,7 +24,7 @@ def evoked_signal(probe: Probe, forced: bool) -> list[Term]:
     if forced:
         if repeats < 1.5:
             raise InputError("adjust asks for the evoked signal, but the record has no repeated trials.")
-        return [Term(EVOKED, np.ones(probe.size, bool), groups=groups)]
+        return [Term("evoked", EVOKED, np.ones(probe.size, bool), groups=groups)]
     if repeats < 1.5 or probe.freedom < 30 or settles(probe):
         return []
     phase = ticks / (ticks.max() + 1)
@@ -64,7 +41,7 @@ def evoked_signal(probe: Probe, forced: bool) -> list[Term]:
     if 2 * (sure & fickle).sum() > sure.sum():  # the runs were pushed in different ways, and share no signal
         return []
     sure &= ~fickle
-    terms = [Term(EVOKED, carriers, lambda rows: curve(rows, count))] if sure.any() else []
+    terms = [Term("evoked", EVOKED, carriers, lambda rows: curve(rows, count))] if sure.any() else []
     if terms and (
         drivers(probe, after).any()
         or not is_imposed(probe, after, gains * sure, float(probe.threshold(ends[needed[sure].min()])))
@@ -80,14 +57,14 @@ def evoked_signal(probe: Probe, forced: bool) -> list[Term]:
     after = probe.centred(groups[probe.rows])
     if drivers(probe, after).any() or (not terms and advantage(probe, after, np.flatnonzero(sharp)[:3]) < 0):
         return terms
-    return [Term(EVOKED, sharp | (carriers & sure.any()), groups=groups)]
+    return [Term("evoked", EVOKED, sharp | (carriers & sure.any()), groups=groups)]
 
 
 def trial_strengths(raw: Series, probe: Probe) -> Series:
     """Take out each trial's own strength of the evoked signal, if it varies. `probe` is of `raw` less that signal."""
     series, runs = probe.series, _runs(raw)
     # In short runs a strength is hard to tell from the dynamics, unless many runs fix the signal's shape.
-    if len(series) < SHORTEST_FOR_LEVELS * (runs.max() + 1) / (2 if runs.max() >= 50 else 1):
+    if len(series) < SHORTEST_FOR_STRENGTHS * (runs.max() + 1) / (2 if runs.max() >= 50 else 1):
         return series
     signal, rows = raw.values - series.values, window_rows(series, probe.lags)
     signal = np.nan_to_num(signal - np.nanmean(signal, axis=0))
@@ -101,7 +78,9 @@ def trial_strengths(raw: Series, probe: Probe) -> Series:
     if not probe.shown(spread, runs.max()).any():
         return series
     varies = spread > chdtri(runs.max(), 0.1)
-    finding = f"Each trial's own strength of the evoked signal in {named(series.names, varies)} was allowed for."
+    finding = about(
+        "evoked_strength", "Each trial's own strength of the evoked signal in {} was allowed for.", series.names, varies
+    )
     strengths = (along / norms * varies)[runs]
     # The signal grows from a baseline, not from its mean, which shows in how the runs' means follow their strengths.
     baseline = np.nansum(strengths * centred, axis=0) / (strengths**2).sum(axis=0).clip(1e-300)

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ..results import Graph, ModelCheck, Response, arrows, circle
+from ..results import Graph, ModelCheck, Response, arrows, circle, ties
 from ..series import Series, spelled
 from ._charts import Chart, chart, matrix, trace
 from ._maps import field_maps
@@ -58,6 +58,7 @@ def page(
         method=graph.method,
         nodes=list(zip(graph.names, circle(size).round(3), strict=True)) if as_circle else None,
         arrows=arrows(graph) if as_circle else None,
+        ties=ties(graph) if as_circle else (),
         matrix=matrix(graph, links) if links and (size > LARGEST_SMALL_GRID or not as_circle) else None,
         lag_factor=factor,
         lag_unit=unit,

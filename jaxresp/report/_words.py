@@ -53,7 +53,7 @@ def links_of(graph: Graph, curves: Curves) -> list[Link]:
     """The best supported first. A link without a direction appears once, the way that its response is clearer."""
     links = {}
     for effect, cause in sorted(np.argwhere(graph.linked).tolist(), key=lambda pair: -graph.score[pair[0], pair[1]]):
-        lags, value, low, high = (array[1:] for array in curves.pair(effect, cause))
+        lags, value, low, high = curves.pair(effect, cause)
         clear = (low > 0) | (high < 0)
         at = int(np.argmax(np.abs(value) * (clear if clear.any() else 1)))
         link = Link(

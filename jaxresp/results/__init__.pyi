@@ -6,6 +6,7 @@ from ._frequency import FrequencyResponse as FrequencyResponse
 from ._graph import Graph as Graph
 from ._layout import arrows as arrows
 from ._layout import circle as circle
+from ._layout import ties as ties
 from ._lyapunov import GeneralizedLyapunov as GeneralizedLyapunov
 from ._lyapunov import Lyapunov as Lyapunov
 from ._response import Response as Response

@@ -7,11 +7,12 @@ from ._response import Response
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ModelCheck:
-    """How the models fared on held-out rows, and how the best one compares with an estimate that needs no model.
+    """How well the model predicts, and how its response compares with an estimate that needs no model.
 
     Attributes:
-        errors: Each model's mean square error on held-out rows, as a share of the linear model's.
-        chosen: The name of the best model.
+        errors: The mean square error one row ahead, as a share of the first entry's. It is Akaike's final prediction
+            error, which allows for the number of terms, as a geometric mean over the variables.
+        chosen: The name of the model.
         model: The response under that model.
         direct: The response by direct regression at each lag, or None where the record does not allow one.
             It may end at an earlier lag than `model`.

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 COLUMNS = ("score", "p_value", "linked", "directed", "lag", "strength")
+EXTRAS = ("probability", "confounded", "size", "z", "information")
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -32,6 +33,10 @@ class Graph:
         sign: 1 where the cause raises the effect, -1 where it lowers it, and 0 for neither.
         findings: What a reader of the result should know, as sentences.
         memory: How many rows of the past the method looked at.
+        probability: From `discover`, the posterior probability that the link exists.
+        confounded: From `discover`, whether something unrecorded moves both, where there is no link.
+        size: From `discover`, the direct effect at `lag` of a unit of the cause, as a mean slope in the record's
+            units. In a flow it is a rate, for each unit of `dt`.
         z: From `neural_granger`, the rise in error without the cause, over the spread between networks.
         information: From `transfer_entropy`, in nats.
     """
@@ -54,6 +59,9 @@ class Graph:
     over_frequency: Curves | None = None
     turns: np.ndarray | None = None  # 1 where a link turns on at the time `turned_at`, and -1 where it turns off
     turned_at: np.ndarray | None = None
+    probability: np.ndarray | None = None
+    confounded: np.ndarray | None = None
+    size: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -151,7 +159,7 @@ class Graph:
         return f"<b>{escape(self._title())}</b><p>{escape(' '.join(self.findings))}</p>{table}"
 
     def _columns(self) -> tuple[str, ...]:
-        return COLUMNS + tuple(extra for extra in ("z", "information") if getattr(self, extra) is not None)
+        return COLUMNS + tuple(extra for extra in EXTRAS if getattr(self, extra) is not None)
 
     def _title(self) -> str:
         return f"Graph of {arguments.listed(self.names)} from {self.method}; links: {self.linked.sum()}"

@@ -11,7 +11,7 @@ from matplotlib.path import Path
 
 from .. import arguments
 from ._graph import Graph
-from ._layout import COLOURS, arrows, circle, weights
+from ._layout import COLOURS, arrows, circle, ties, weights
 
 LARGEST_CIRCLE, MOST_ARROWS = 15, 40
 MOST_LABELS, MOST_CELL_LABELS = 60, 30
@@ -35,6 +35,8 @@ def _draw_arrows(graph: Graph, ax: Any) -> None:
     for name, (x, y) in zip(graph.names, places, strict=True):
         side = "center" if abs(x) < 0.1 else "left" if x > 0 else "right"
         ax.text(1.1 * x, 1.13 * y, _short(name), ha=side, va="center", parse_math=False)
+    for tie in ties(graph):
+        ax.plot(*tie.T, color=COLOURS[0], linestyle=":")
     for arrow in drawn:
         path = Path([arrow.tail, arrow.bend, arrow.head], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
         style: Any = {"arrowstyle": "-|>"} if arrow.directed else {"arrowstyle": "-", "linestyle": (0, (2, 1.5))}
@@ -48,6 +50,8 @@ def _draw_arrows(graph: Graph, ax: Any) -> None:
     key = [Line2D([], [], color=COLOURS[sign], lw=2, label=SIGNS[sign]) for sign in _signs(graph)]
     if not all(arrow.directed for arrow in drawn):
         key.append(Line2D([], [], color="0.2", ls=(0, (2, 1.5)), label="direction unknown"))
+    if ties(graph):
+        key.append(Line2D([], [], color=COLOURS[0], ls=":", label="moved by something unrecorded"))
     _legend(ax, key, f"Width: {_strengths(graph)}. Number: {_lag(graph)}." if drawn else "No link was found.", 0)
 
 

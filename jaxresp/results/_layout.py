@@ -64,3 +64,9 @@ def arrows(graph: Graph, clearance: float = 0.09) -> list[Arrow]:
             )
         )
     return result
+
+
+def ties(graph: Graph) -> list[np.ndarray]:
+    """`[end, xy]` of each confounded pair. None if they outnumber the nodes: they would then hide the links."""
+    pairs = [] if graph.confounded is None else np.argwhere(np.triu(graph.confounded))
+    return [circle(len(graph.names))[pair] for pair in pairs] if len(pairs) <= len(graph.names) else []

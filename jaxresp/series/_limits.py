@@ -6,6 +6,8 @@ MOST_ROWS = 50_000_000
 MOST_VALUES = 500_000_000
 MOST_VARIABLES = 2_000
 MOST_WINDOW_VALUES = 2_000_000_000
+MOST_LAGGED_VALUES = 10_000
+DRAWN_VALUES = 2**26
 MOST_LAGS = 100_000
 MOST_RESPONSE_VALUES = 20_000_000
 
@@ -36,6 +38,19 @@ def check_window_size(rows: int, lags: int, variables: int) -> None:
             f"{rows:,} windows of {variables:,} variables with lags={lags} would need about {memory(16 * values)}. "
             f"The limit is {MOST_WINDOW_VALUES:,} values. Use fewer rows, variables or lags."
         )
+
+
+def check_lagged_values(lags: int, variables: int) -> None:
+    if (values := lags * variables) > MOST_LAGGED_VALUES:
+        raise InputError(
+            f"{variables:,} variables with lags={lags} are {values:,} lagged values, which would need about "
+            f"{memory(64 * values**2)}. The limit is {MOST_LAGGED_VALUES:,}: use fewer variables or lags."
+        )
+
+
+def most_draws(steps: int, variables: int) -> int:
+    """How many draws of a response there is room for. The largest response has enough for a standard error."""
+    return max(DRAWN_VALUES // ((steps + 1) * variables**2), 6)
 
 
 def longest_horizon(variables: int) -> int:

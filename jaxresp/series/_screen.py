@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arguments import listed
 from ..errors import InputError
+from ..findings import Finding
 from ._limits import check_variables
 from ._scaling import Scaling
 from ._series import Series
@@ -14,6 +15,7 @@ from ._windows import window_rows
 
 # Each verb screens what it is given, and one analysis calls many verbs.
 _SOUND: weakref.WeakSet[Series] = weakref.WeakSet()
+FEW_GAPS, LONGEST_BRIDGE = 0.05, 12  # a share of the rows, and rows
 
 
 def screen(series: Series) -> Series:
@@ -23,7 +25,7 @@ def screen(series: Series) -> Series:
     check_variables(len(series.names))
     empty = np.isnan(series.values).all(axis=0)
     series = _without(series, dict.fromkeys(np.flatnonzero(empty).tolist(), "has no values"))
-    rows = window_rows(series, 1)
+    rows = window_rows(whole := interpolated(series), 1)
     if len(rows) < 3:
         gaps = np.isnan(series.values).sum(axis=0)
         worst = f" Column {series.names[gaps.argmax()]!r} misses {gaps.max():,} values." if gaps.any() else ""
@@ -32,13 +34,31 @@ def screen(series: Series) -> Series:
         )
     used = np.zeros(len(series), bool)
     used[rows] = used[rows - 1] = True
-    values = np.asfortranarray(series.values if used.all() else series.values[used])  # quick to reduce by column
+    values = np.asfortranarray(whole.values if used.all() else whole.values[used])  # quick to reduce by column
     constant = np.ptp(values, axis=0) <= 4 * np.finfo(float).eps * np.abs(values).max(axis=0)
     series = _without(series, dict.fromkeys(np.flatnonzero(constant).tolist(), "is constant"))
     series = _without(series, _repeats(values[:, ~constant], series.names))
     if not constant.any() and len(series.names) == len(constant):  # else rows that were incomplete may now count
         _SOUND.add(series)
     return series
+
+
+def interpolated(series: Series) -> Series:
+    """For a first look at a record in which few windows are complete: its gaps bridged by straight lines."""
+    missing = np.isnan(series.values)
+    if missing.any(axis=1).mean() < FEW_GAPS:
+        return series
+    values, row = series.values.copy(), np.arange(len(series))
+    for column, holes in zip(values.T, missing.T, strict=True):
+        seen, holes = row[~holes], row[holes]
+        after = np.searchsorted(seen, holes)
+        ends = seen[[(after - 1).clip(0), after.clip(max=len(seen) - 1)]]
+        near = (series.trajectory[ends] == series.trajectory[holes]) & (np.abs(ends - holes) <= LONGEST_BRIDGE)
+        weights = near / np.abs(ends - holes)
+        column[holes] = np.where(
+            near.any(axis=0), (weights * column[ends]).sum(axis=0) / weights.sum(axis=0).clip(1e-9), np.nan
+        )
+    return series.replace(values=values)
 
 
 def _repeats(values: np.ndarray, names: tuple[str, ...]) -> dict[int, str]:
@@ -60,7 +80,10 @@ def _without(series: Series, reasons: dict[int, str]) -> Series:
         return series
     if len(reasons) == len(series.names):
         raise InputError(f"No column varies: each of {listed(series.names)} {reasons[0]}.")
-    findings = [f"Column {series.names[at]!r} {why}, and was left out." for at, why in sorted(reasons.items())]
+    findings = [
+        Finding("left_out", f"Column {series.names[at]!r} {why}, and was left out.", [series.names[at]])
+        for at, why in sorted(reasons.items())
+    ]
     kept = series.select(name for at, name in enumerate(series.names) if at not in reasons)
     return kept.replace(findings=(*series.findings, *findings))
 

@@ -39,7 +39,8 @@ class Series:
         unit: The name of the unit of `dt` for a record with dates, such as "month".
         regressors: `[row, term]`, known functions of time, such as trends, that every fit allows for.
         unit_roots: The variables that wander like a random walk. Tests give them one more lag, untested.
-        prepared: Whether `prepare` has already set the two attributes above.
+        inflation: How much each run's own level, drift or cycle has raised the variance of a fit.
+        prepared: Whether `prepare` has already set the three attributes above.
         findings: What was noticed or repaired in the record, as sentences.
         field: The xarray field that the record was made from, with time first, if it was.
     """
@@ -54,6 +55,7 @@ class Series:
     time: np.ndarray | None
     regressors: np.ndarray
     unit_roots: tuple[str, ...] = ()
+    inflation: float = 1.0
     prepared: bool = False
     findings: tuple[str, ...]
     field: Any

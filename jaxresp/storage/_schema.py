@@ -57,7 +57,7 @@ SCHEMAS = {
     # Records
     "Series": Schema(
         "series._series.Series",
-        "values names trajectory tick time dt unit findings field regressors unit_roots prepared subjects",
+        "values names trajectory tick time dt unit findings field regressors unit_roots inflation prepared subjects",
     ),
     "Field": Schema(
         "preparation._field.Field", "series explained grid=_grid areas=_areas patterns=_patterns filters=_filters"
@@ -80,7 +80,7 @@ SCHEMAS = {
     "Graph": Schema(
         "results._graph.Graph",
         "names score p_value linked directed lag strength sign method unit findings memory z information over_time "
-        "over_frequency turns turned_at",
+        "over_frequency turns turned_at probability confounded size",
     ),
     "graph/curves": Schema("results._curves.Curves", "points values"),
     "Analysis": Schema(
@@ -107,6 +107,10 @@ SCHEMAS = {
     "model/state_equations": Schema("surrogates._state_equations.StateEquations", "linear inner outer rates direct"),
     "model/disturbances": Schema("surrogates._state_filter.Disturbances", "states outputs"),
     "model/input_process": Schema("surrogates._state_filter.InputProcess", "recursion mixing"),
+    "StructuralModel": Schema("structural._model.StructuralModel", f"{SURROGATE} mechanism mixing quantiles slopes"),
+    "model/coefficients": Schema("structural._model.Coefficients", "linear curved constant"),
+    "model/mechanism": Schema("structural._model.Mechanism", "bounds terms substeps chain"),
+    "model/factor": Schema("structural._terms.Factor", "variable lag shape"),
     "model/record": Schema("surrogates._surrogate.Record", "states scaling names dt unit inputs rows"),
     "model/scaling": Schema("series._scaling.Scaling", "offset scale"),
     "model/weights": Schema("surrogates._motion.Weights", "field scatter"),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.linalg import expm
 
+from ..findings import Finding
 from ..fitting import instability
 
 if TYPE_CHECKING:
@@ -29,10 +30,11 @@ def field_cautions(model: "AbstractFieldModel", steps: int) -> tuple[str, ...]:
     lost = _blown_up(model, steps)
     if not lost.any():
         return ()
-    return (
+    text = (
         f"Under the fitted field, {lost.sum()} of {len(lost)} trial paths leave the record's range and blow up within "
-        f"{steps} rows. Simulated paths follow the mean slope there instead, so they say nothing of such escapes.",
+        f"{steps} rows. Simulated paths follow the mean slope there instead, so they say nothing of such escapes."
     )
+    return (Finding("blows_up", text),)
 
 
 def _blown_up(model: "AbstractFieldModel", steps: int) -> np.ndarray:

@@ -125,7 +125,7 @@ class AbstractSurrogate(AbstractSystem):
         return f"{type(self).__name__}({arguments.listed(self.names)}; {fit})"
 
 
-def sampled(states: np.ndarray) -> np.ndarray:
+def sampled(states: np.ndarray, count: int = ORIGINS) -> np.ndarray:
     """Enough of a record's states to start paths from, taken in turn from each of `GROUPS` stretches of it.
 
     Each of the engine's groups then has its own stretch, so that a response's error includes how little a record of
@@ -133,7 +133,7 @@ def sampled(states: np.ndarray) -> np.ndarray:
     """
     generator, stretches = np.random.default_rng(0), np.array_split(np.arange(len(states)), GROUPS)
     turns = np.concatenate([generator.permutation(len(stretch)) for stretch in stretches])
-    return states[np.argsort(turns, kind="stable")[:ORIGINS]]
+    return states[np.argsort(turns, kind="stable")[:count]]
 
 
 def noise_factor(residuals: np.ndarray, freedom: int) -> np.ndarray:

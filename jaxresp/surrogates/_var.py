@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, instability
+from ..preparation import prepare
 from ..series import Series, Windows, as_series, usable
 from ._surrogate import ORIGINS, AbstractSurrogate, Record, noise_factor
 
@@ -32,6 +33,7 @@ class VAR(AbstractSurrogate):
         ridge: float | str | None = None,
         lasso: float | str | None = None,
         draws: int | None = None,
+        adjust: Any = "auto",
         key: Any = None,
     ) -> "VAR":
         """Fit by least squares, or with a penalty.
@@ -43,9 +45,11 @@ class VAR(AbstractSurrogate):
             ridge: A penalty on the squares of the standardised coefficients, or "auto" to cross-validate one.
             lasso: The same, on their absolute values.
             draws: Bootstrap refits, which give every response its bands. By default 1,000, or fewer for a large model.
+            adjust: What to allow for among trends, cycles and unit roots, as in `prepare`.
             key: A JAX key or an integer seed.
         """
-        series = usable(as_series(series))
+        inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+        series = prepare(usable(as_series(series)), inputs=inputs, adjust=adjust)
         problem = LinearProblem.of(series, lags, inputs, Penalty.of(ridge, lasso))
         return cls.of(series, problem, *problem.fit(draw_count(draws, problem.table, 0), key))
 

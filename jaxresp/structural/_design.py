@@ -1,0 +1,99 @@
+"""A record as regressions: each variable's present on terms of the present and the past, in standard units."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..fitting import partial_out, product
+from ._terms import Term, shaped
+
+# The rows of one batch, whose columns then stay in cache.
+BATCH = 8192
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Design:
+    """Rows are never gathered. Those that a regression may not use have a weight of zero.
+
+    Attributes:
+        windows: Each is `[lag, variable, row]`, from lag 0, with zeros for what is missing. A term is averaged over
+            them: a map has one, and a flow has the two ends of its step.
+        targets: `[variable, row]`.
+        known: `[term, row]`: a constant, then the baseline's functions of time.
+        usable: `[variable, row]`: how many lags of each row can be used, or -1 if the row itself cannot.
+        subjects: `[row]`: whose it is. Coefficients may scatter between subjects.
+        inflation: How many rows are worth one.
+    """
+
+    windows: tuple[np.ndarray, ...]
+    targets: np.ndarray
+    known: np.ndarray
+    usable: np.ndarray
+    subjects: np.ndarray
+    inflation: float = 1.0
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        known: np.ndarray,
+        usable: np.ndarray,
+        subjects: np.ndarray,
+        reach: int,
+        inflation: float = 1.0,
+    ) -> "Design":
+        padded = np.pad(values, [(0, 0), (reach, 0)])
+        return cls(
+            (sliding_window_view(padded, values.shape[1], axis=1)[:, ::-1].swapaxes(0, 1),),
+            values,
+            known,
+            usable,
+            subjects,
+            inflation,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.targets)
+
+    @property
+    def reach(self) -> int:
+        return len(self.windows[0]) - 1
+
+    def with_hidden(self, values: np.ndarray) -> "Design":
+        """With more variables, `[variable, row]`, which are usable wherever any other is."""
+        usable = np.vstack([self.usable, np.tile(self.usable.max(axis=0), (len(values), 1))])
+        return Design.of(
+            np.vstack([self.targets, values]), self.known, usable, self.subjects, self.reach, self.inflation
+        )
+
+    def block(self, shape: int, lag: int) -> np.ndarray:
+        """`[variable, row]`: one function of every variable."""
+        first, *others = (shaped(shape, window[lag]) for window in self.windows)
+        return np.add(first, *others) / 2 if others else np.asarray(first)
+
+    def columns(self, terms: Sequence[Term], rows: slice = slice(None)) -> np.ndarray:
+        """`[term, row]`."""
+        columns = np.zeros((len(terms), len(self.known[0, rows])))
+        for window in self.windows:
+            known, factor = {}, lambda at, window=window: at.of(window[at.lag, at.variable, rows])
+            for column, term in zip(columns, terms, strict=True):
+                column += product(term, factor, known)
+        return columns / len(self.windows) if len(self.windows) > 1 else columns
+
+    def batches(self) -> list[slice]:
+        return [slice(first, first + BATCH) for first in range(0, self.known.shape[1], BATCH)]
+
+    def sums(self, terms: Sequence[Term], others: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted Gram matrix of the terms and then `others[column, row]`, net of the known columns.
+
+        Also their coefficients on the known columns, `[known, column]`.
+        """
+        gram = np.zeros((len(self.known) + len(terms) + len(others),) * 2)
+        for rows in self.batches():
+            columns = np.vstack([self.known[:, rows], self.columns(terms, rows), others[:, rows]])
+            columns *= np.sqrt(weights[rows])
+            gram += columns @ columns.T
+        return partial_out(gram, len(self.known))

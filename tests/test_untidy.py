@@ -1,0 +1,136 @@
+"""Gaps, noisy sensors, outliers, panels, subjects, spikes and hidden drivers."""
+
+import numpy as np
+import pytest
+from cases.linear import PAIR, autoregression, powers
+from scipy.stats import multivariate_normal
+from test_structural import codes, holds
+
+import jaxresp as jxr
+from jaxresp.structural._kalman import Derivatives, Recursion, kalman
+
+TRUE, LINK = powers(PAIR, 6), [[False, False], [True, False]]
+
+
+def test_the_filter_gives_the_joint_normal_density_and_its_gradient():
+    rows, values = 30, np.random.default_rng(0).standard_normal((30, 2))
+    values[[3, 4, 9], [0, 0, 1]] = np.nan
+    each = lambda matrix: np.tile(matrix, (rows, 1, 1))
+
+    def run(link, sensor, by=None):
+        matrix = np.array([[0.7, 0], [link, 0.5]])
+        model = Recursion(np.zeros((rows, 2)), each(matrix), each(np.eye(2)), each(np.eye(2)), np.array([sensor, 0]))
+        return matrix, kalman(values, np.ones(rows, bool), model, by)
+
+    by = Derivatives(
+        np.array([1, 0]),
+        np.zeros((rows, 2)),
+        np.eye(4)[:, [2]] * [1, 0],
+        np.zeros((rows, 2, 2)),
+        np.array([[0, 1], [0, 0]]),
+    )
+    matrix, found = run(0.4, 0.3, by)
+    spread = np.linalg.inv(np.eye(2 * rows + 2) - np.kron(np.eye(rows + 1, k=-1), matrix))[2:]
+    covariance, seen = spread @ spread.T + np.diag([0.3, 0] * rows), ~np.isnan(values.ravel())
+    density = multivariate_normal(cov=covariance[np.ix_(seen, seen)]).logpdf(values.ravel()[seen])
+    assert found.deviance.sum() == pytest.approx(-2 * density - seen.sum() * np.log(2 * np.pi))
+    slopes = [
+        (run(0.4 - a, 0.3 - b)[1].deviance - run(0.4 + a, 0.3 + b)[1].deviance).sum() / 4e-5
+        for a, b in 1e-5 * np.eye(2)
+    ]
+    np.testing.assert_allclose(found.score, slopes, rtol=1e-5)
+
+
+def spoilt(kind, record, generator):
+    every = np.arange(len(record)) % 3
+    if kind == "sensor_noise":
+        record[:, 0] += generator.standard_normal(len(record))
+    elif kind == "fill_values":
+        record[[100, 400, 700], 1] = -6999
+    elif kind == "outliers":
+        record[generator.choice(len(record), 12), 0] += 15
+    elif kind == "held_values":
+        record[:, 0] = record[np.arange(len(record)) - every, 0]
+    elif kind == "mixed rates":
+        record[every > 0, 0] = np.nan
+    elif kind == "gaps":
+        record[generator.random(record.shape) < 0.25] = np.nan
+    return record
+
+
+@pytest.mark.parametrize("kind", ["sensor_noise", "fill_values", "outliers", "held_values", "mixed rates", "gaps"])
+def test_the_state_is_inferred(kind):
+    analysis = jxr.analyze(spoilt(kind, autoregression(PAIR, 2000, 1), np.random.default_rng(1)), horizon=6, fdr=0.01)
+    assert analysis.graph.linked.tolist() == LINK and holds(analysis.response, TRUE)
+    assert analysis.response.se[1, 1, 0] < 0.06
+    assert kind in codes(analysis) or kind in ("mixed rates", "gaps", "fill_values")
+
+
+def test_sensor_noise_under_a_curved_link():
+    generator = np.random.default_rng(0)
+    rows = generator.standard_normal((3000, 2))
+    for row in range(1, len(rows)):
+        x, y = rows[row - 1]
+        rows[row] += 0.7 * x, 0.5 * y + x + 0.15 * x * x
+    rows[:, 0] += generator.standard_normal(len(rows))
+    analysis = jxr.analyze(rows, horizon=1, fdr=0.01)
+    assert analysis.graph.linked.tolist() == LINK and analysis.response.value[1, 1, 0] == pytest.approx(1, abs=0.12)
+
+
+def test_a_hidden_driver_confounds_and_does_not_link():
+    record = autoregression([[0.9, 0, 0], [0.5, 0.3, 0], [0.5, 0, 0.3]], 1500)[:, 1:]
+    analysis = jxr.analyze(record, horizon=4)
+    assert not analysis.graph.linked.any() and analysis.graph.confounded[0, 1] and "confounded" in codes(analysis)
+    assert holds(analysis.response, powers(0.3 * np.eye(2), 4))
+    assert [line.get_linestyle() for line in analysis.graph.plot().lines] == [":"]
+
+
+@pytest.mark.parametrize(("code", "rows"), [("levels", 12), ("levels", 29), ("drifts", 100), ("phases", 120)])
+def test_each_run_has_its_own_baseline(code, rows):
+    generator, time = np.random.default_rng(2), np.arange(rows)[:, None]
+    runs = np.array([autoregression(PAIR, rows + 30, seed)[30:] for seed in range(2400 // rows)])
+    own = generator.standard_normal((len(runs), 1, 1))
+    baseline = {
+        "levels": 3 * own,
+        "drifts": 8 * own * (time / rows - 0.5),
+        "phases": 2 * np.sin(2 * np.pi * ((time - [0, 4]) / 24 + own)),
+    }
+    analysis = jxr.analyze(runs + baseline[code], horizon=6, fdr=0.01)
+    assert code in codes(analysis) and analysis.graph.linked.tolist() == LINK and holds(analysis.response, TRUE)
+
+
+def test_the_band_is_that_of_the_populations_mean():
+    links = np.random.default_rng(0).normal(0.4, 0.2, 12)
+    runs = [autoregression([[0.7, 0], [link, 0.5]], 400, seed) for seed, link in enumerate(links)]
+    response = jxr.analyze(runs, horizon=1).response
+    assert response.se[1, 1, 0] == pytest.approx(links.std(ddof=1) / 12**0.5, rel=0.35)
+
+
+def test_independent_spike_trains_have_no_links():
+    trains = [1.0 * (np.random.default_rng(seed).random((3000, 5)) < 0.01) for seed in range(8)]
+    assert sum(jxr.discover(record).linked.any() for record in trains) <= 1
+
+
+def test_a_spike_that_triggers_another():
+    chances = np.random.default_rng(0).random((5000, 2))
+    first = chances[:, 0] < 0.03
+    graph = jxr.discover(1.0 * np.c_[first, chances[:, 1] < 0.01 + 0.3 * np.roll(first, 2)])
+    assert graph.linked.tolist() == LINK and graph.lag[1, 0] == 2 and graph.size[1, 0] == pytest.approx(0.3, abs=0.1)
+
+
+def test_a_flag_that_is_on_once_has_no_effect(pair):
+    analysis = jxr.analyze(np.c_[pair, np.arange(2000) == 1000], inputs=["x2"], horizon=3)
+    low, high = analysis.response.select(causes=["x2"], effects=["x0", "x1"]).interval()
+    assert (low <= 0).all() and (high >= 0).all() and not analysis.graph.linked[:, 2].any()
+
+
+def test_ocean_indices_with_a_fifth_of_their_cells_missing(shared):
+    frame = jxr.read(shared / "data/climate/xro_indices.csv").to_frame()
+    whole, holed = (
+        jxr.analyze(table, horizon=9)
+        for table in (frame, frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2))
+    )
+    assert holed.graph.to_frame().query("cause == 'WWV' and effect == 'Nino34'").linked.all()
+    low, high = whole.response.select(causes=["WWV"], effects=["Nino34"]).interval()
+    own_low, own_high = holed.response.select(causes=["WWV"], effects=["Nino34"]).interval()
+    assert ((low < own_high) & (own_low > 0) & (own_low < high))[2:].all()
