@@ -79,12 +79,19 @@ def test_transfer_entropy_has_its_closed_form(estimator, rows, error):
 def test_neighbours_are_counted_as_by_brute_force():
     values, ties = noise(9, 150).T, np.random.default_rng(1).random(150)
     sources, target, given = np.array([values[:, :2], values[:, 2:4] + values[:, 4:6]]), values[:, 4:5], values[:, 6:8]
-    apart = lambda columns, offset: np.abs((r := ranks(columns.T, ties, offset))[:, None] - r[..., None]).max(axis=0)
-    for source, found in zip(sources, neighbour_information(sources, target, given, 4, ties), strict=True):
-        x, y, z = apart(source, 0), apart(target, 2), apart(given, 3)
+    apart = lambda ranked: np.abs(ranked[:, None] - ranked[..., None]).max(axis=0)
+    informations = neighbour_information(sources, target, given, 4, ties)
+    for source, found in zip(ranks(sources.mT, ties, 0), informations, strict=True):
+        x, y, z = apart(source), apart(ranks(target.T, ties, 1)), apart(ranks(given.T, ties, 2))
         radius = np.sort(np.max([x, y, z], axis=0))[:, 4:5]
         xz, yz, alone = (digamma((d < radius).sum(axis=1)).mean() for d in (np.maximum(x, z), np.maximum(y, z), z))
         assert found == pytest.approx(digamma(4) + alone - xz - yz)
+
+
+def test_transfer_entropy_does_not_depend_on_the_order_of_columns():
+    record = noise(3, 300).T
+    forth, back = (jxr.transfer_entropy(values, lags=1, surrogates=19) for values in (record, record[:, ::-1]))
+    np.testing.assert_allclose(forth.information, back.information[::-1, ::-1], atol=1e-12)
 
 
 def test_only_neighbours_see_an_even_link():

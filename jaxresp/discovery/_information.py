@@ -3,6 +3,8 @@
 Both estimators take `sources[version, row, column]`, `target[row, column]` and `given[row, column]`.
 """
 
+import zlib
+
 import numpy as np
 from scipy.special import digamma
 
@@ -32,7 +34,7 @@ def neighbour_information(
     versions are then measured side by side, along the last axis of one small array.
     """
     sources = np.ascontiguousarray(ranks(sources.swapaxes(1, 2), ties, 0).transpose(2, 1, 0))  # [row, column, version]
-    target, given = ranks(target.T, ties, sources.shape[1]), ranks(given.T, ties, sources.shape[1] + target.shape[1])
+    target, given = ranks(target.T, ties, 1), ranks(given.T, ties, 2)
     rows, table = len(sources), digamma(np.arange(1, len(sources) + 1))
     centres = np.unique(np.linspace(0, rows - 1, min(rows, MOST_CENTRES)).astype(int))
     counts, reach = np.empty((3, len(centres), sources.shape[2]), np.int32), np.float32(rows / 8)
@@ -67,7 +69,8 @@ def ranks(columns: np.ndarray, ties: np.ndarray, offset: int) -> np.ndarray:
     rows = np.arange(columns.shape[-1])
     result = np.empty(columns.shape, np.float32)
     for at in range(columns.shape[-2]):
-        nudge = np.roll(ties, (1 + offset + at) * 7919)
+        first = columns[..., at, :].reshape(-1, len(rows))[0]  # its values choose the nudges, since its place must not
+        nudge = np.roll(ties, zlib.crc32((first > first.mean()).tobytes(), offset))
         order = np.argsort(columns[..., at, :] + 1e-9 * nudge, axis=-1)
         np.put_along_axis(result[..., at, :], order, rows + nudge[order] / 2, axis=-1)
     return result
