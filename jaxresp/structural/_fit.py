@@ -16,7 +16,7 @@ from ._design import Design
 from ._flow import corrected
 from ._inference import empirical_null
 from ._knowledge import CAUSES, Knowledge
-from ._latent import suspects, with_inferred_state
+from ._latent import with_inferred_state
 from ._layout import Layout, reach_of, thinned
 from ._links import Evidence, Links, evidence, links_of
 from ._model import StructuralModel
@@ -25,6 +25,7 @@ from ._posterior import Posterior
 from ._search import Equation, Scores, refitted, screen
 from ._slopes import Slopes
 from ._subjects import with_subjects
+from ._suspects import suspects
 from ._system import kept_terms, system_of
 from ._terms import Term, linear
 

@@ -19,32 +19,12 @@ from ._layout import Layout
 from ._likelihood import Kind, Likelihood, Parameter, Values
 from ._noise import Noise, robust_inflation, summed
 from ._parameters import PENALTIES, first_lags, offered, penalties_of, starts, total_penalty, values_of
-from ._search import FRONTIER, Equation, Scores, refitted, search
-from ._terms import EVEN, LINEAR, Factor, depth, linear
+from ._search import FRONTIER, Equation, refitted, search
+from ._terms import EVEN, Factor, depth, linear
 
 # A pass with derivatives may handle this many numbers. The state holds at most so many rows.
 MOST_WORK, MOST_LAGS = 6e7, 3
 CYCLES, FEWEST_VALUES = 3, 12
-
-
-def suspects(account: Account, scores: Scores) -> np.ndarray:
-    """`[variable]`: those that show what a noisy sensor would bring: a second lag, or a link back from an effect."""
-    size, equations = len(account.loadings), account.equations
-    if account.is_flow:  # its errors then alternate
-        return np.array([eq.shocks[1:] @ eq.shocks[:-1] < -2.5 * eq.variance * eq.noise.rows**0.5 for eq in equations])
-    parents = np.array([equation.parents(account.design.size)[:size] for equation in equations[:size]])
-    strong = {
-        lag: np.abs(scores.z[scores.kinds.index((LINEAR, lag)), :size, :size]) > np.sqrt(2 * np.log(size) + 2)
-        for lag in (1, 2)
-        if (LINEAR, lag) in scores.kinds
-    }
-    found = ((parents | strong[1]) & parents.T & ~np.eye(size, dtype=bool)).any(axis=1) | (
-        strong.get(2, False) & parents
-    ).any(axis=0)
-    for equation in equations[:size]:
-        places = {factor[:2] for term in equation.terms for factor in term}
-        found[[cause for cause, lag in places if cause < size and (cause, lag + 1) in places]] = True
-    return found & account.knowledge.driven[:size]
 
 
 def with_inferred_state(

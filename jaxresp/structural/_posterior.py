@@ -19,6 +19,7 @@ from ._terms import LINEAR, SHAPES, Term, depth, is_linear, lag_weight, prior
 STEPS = np.geomspace(0.7, 0.12, 20)
 # The learned probabilities start from priors that are worth this many links, and the slab this many coefficients.
 PRIOR_LINKS, PRIOR_COEFFICIENTS = 2.0, 6.0
+REPEATS = 10  # among many weak links the share of linked pairs converges slowly, and its step is cheap
 UNLIKELY = 0.002  # a term that is less probable is in no draw
 CERTAIN = 50.0  # log-odds
 
@@ -156,7 +157,9 @@ class _Hierarchy:
         chances = self.base * np.exp(np.bincount(self.term, np.log(on + 1e-300)[self.link], len(weights))) * ~self.kept
         found = np.bincount(self.kind, expit(odds + evidence) * ~self.kept, len(self.multipliers))
         self.multipliers = (found + PRIOR_LINKS) / (np.bincount(self.kind, chances, len(found)) + PRIOR_LINKS)
-        self.linked = (on[free].sum() + PRIOR_LINKS) / (free.sum() + PRIOR_LINKS / self.expected)
+        for _ in range(REPEATS):
+            count = expit(logit(self.linked) + self.total[free]).sum()
+            self.linked = (count + PRIOR_LINKS) / (free.sum() + PRIOR_LINKS / self.expected)
         return odds
 
     def link_odds(self) -> np.ndarray:
