@@ -1,5 +1,6 @@
 """Whether a record needs hidden states: a quick look at a rival's forecasts, then a contest on held-out rows."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,20 +8,42 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..errors import InputError, NumericalError
+from ..findings import Finding
 from ..fitting import folds, least_squares
+from ..results import ModelCheck
 from ..series import Scaling, Series, window_rows
 from ..surrogates import AbstractSurrogate, StateSpace
+from ._analysis import Analysis
+from ._kicks import kick
 
 # Without inputs, more variables than this are likely to show the whole state.
 LEAST_ROWS, MOST_VARIABLES, MOST_AUTONOMOUS = 400, 8, 2
 # A forecast has so many rows of the past to go on, and is up to so many rows long.
-PAST, LONGEST = 50, 512
+PAST, LONGEST, MOST_STRETCHES = 50, 512, 16
 # As shares of an output's variance: a smooth record's error one row ahead, a forecast's error that is still of use,
 # and one that leaves nothing to gain.
 SMOOTH, USEFUL, NEGLIGIBLE = 3e-3, 0.3, 1e-6
-# The share of the rival's square error that a simple correction must remove, and that hidden states may leave.
-CORRECTABLE, CLEARLY = 0.15, 0.6
+# The share of the rival's square error that a simple correction must remove, and those that analogues and hidden states
+# may leave. The last contest favours the rival, which has seen the held-out rows, over a fit that is only brief.
+CORRECTABLE, BY_ANALOGUES, CLEARLY = 0.15, 0.6, 0.8
 FEATURES, NEIGHBOURS, BLOWN_UP = 48, 48, 30.0
+
+
+def with_hidden_states(analysis: Analysis, inputs: Iterable[str], may_shorten: bool, key: Any) -> Analysis:
+    """The analysis with a `StateSpace` as its model and with that model's response, if `hidden_states` finds one."""
+    inputs = [name for name in inputs if name in analysis.series.names]
+    if analysis.model is None or (model := hidden_states(analysis.series, inputs, analysis.model, key)) is None:
+        return analysis
+    response = kick(model, round(float(analysis.response.lags[-1]) / model.dt), may_shorten, key)
+    text = (
+        f"The response is that of a state-space model with {model.states} hidden states, which forecast held-out rows "
+        "far better than the model behind the graph. It has no links of its own, and is not checked against them."
+    )
+    own = (Finding("hidden_states", text), *response.findings)
+    kept = (finding for finding in analysis.findings if finding not in analysis.response.findings)
+    response = dataclasses.replace(response, findings=own)
+    check = ModelCheck({"state space": 1.0}, "state space", response)
+    return dataclasses.replace(analysis, model=model, response=response, findings=(*kept, *own), check=check)
 
 
 def hidden_states(
@@ -42,10 +65,14 @@ def hidden_states(
     if horizon is None:
         return None
     # The inputs of a machine may be periodic, or drift, and that is no baseline: the states must explain all of it.
-    plain, cut = series.replace(regressors=series.regressors[:, :0]), len(series) - len(series) // 4
-    starts = record.starts(horizon, 64, cut)
+    plain = series.replace(regressors=series.regressors[:, :0])
+    # The stretches are spread out, since the rival has seen every regime. A machine's inputs stay, to keep it running.
+    count = int(np.clip(len(series) // (5 * horizon), 5, MOST_STRETCHES))
+    starts = record.starts(horizon, 2 * count + 1)[1::2]
+    held = np.isin(np.arange(len(series)), starts[:, None] + np.arange(horizon))
+    blind = plain.replace(values=np.where(held[:, None] & record.driven, np.nan, plain.values))
     try:
-        trial = StateSpace.of(plain.take(np.arange(cut)), inputs, None, 0, key, brief=True)
+        trial = StateSpace.of(blind if inputs else plain.take(np.flatnonzero(~held)), inputs, None, 0, key, brief=True)
         with np.errstate(all="ignore"):
             ours, theirs = record.errors_of(trial, starts, horizon), record.rival_errors(starts, horizon)
         ours, theirs = (np.mean(errors**2, axis=(1, 2)) for errors in (ours, theirs))
@@ -67,10 +94,9 @@ class _Forecasts:
             known, whole = Scaling.of(series.regressors).apply(series.regressors), window_rows(series, 0)
             self.adjusted = self.values - known @ least_squares(known[whole], self.values[whole], 1e-6).coefficients
 
-    def starts(self, horizon: int, most: int, first: int = 0) -> np.ndarray:
-        """Rows from `first` on, spread out, with a past before them and `horizon` rows from them on."""
+    def starts(self, horizon: int, most: int) -> np.ndarray:
+        """Up to `most` rows, spread out, with a past before them and `horizon` rows from them on."""
         rows = window_rows(self.series, self.past + horizon - 1) - horizon + 1
-        rows = rows[rows >= first]
         return rows[np.unique(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))]
 
     def rival_errors(self, starts: np.ndarray, horizon: int) -> np.ndarray:
@@ -140,11 +166,11 @@ class _Forecasts:
         if np.median(errors) > USEFUL / 3:
             return None
         theirs = np.median(np.mean(self.rival_errors(starts, horizon) ** 2, axis=(1, 2)))
-        return horizon if theirs > NEGLIGIBLE and np.median(errors) < CLEARLY * theirs else None
+        return horizon if theirs > NEGLIGIBLE and np.median(errors) < BY_ANALOGUES * theirs else None
 
     def _longest(self) -> int:
-        """A horizon that leaves several starts in the last quarter of the record, and within its runs."""
-        horizon = min(LONGEST, len(self.series) // 10)
+        """A horizon of which five make up to a fifth of the record, and that fits within its runs."""
+        horizon = min(LONGEST, len(self.series) // 25)
         while horizon > 8 and len(window_rows(self.series, self.past + horizon)) < len(self.series) / 4:
             horizon //= 2
         return horizon

@@ -43,6 +43,9 @@ class Signals:
     def within(self, before: int, after: int, most: int) -> np.ndarray:
         """Up to `most` rows, spread over the record, that have so many rows of their run before and after them."""
         rows = np.flatnonzero(self.age >= before + after) - after
+        missing = np.append(0, np.isnan(self.outputs).mean(axis=1).cumsum())
+        gaps = missing[rows + after + 1] - missing[rows - before]
+        rows = rows[gaps <= 1.5 * np.median(gaps)] if len(rows) else rows  # a long gap is no straight line
         return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
 
 

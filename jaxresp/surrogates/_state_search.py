@@ -16,6 +16,9 @@ from ._state_training import FINEST, Candidate, Split
 # A further state must lower the held-out mean square error by the first share, plus the second number over that of
 # the record's independent values, as in Akaike's criterion.
 STATE_PENALTY, STATE_VALUES = 0.03, 30
+# Without inputs it must gain this much more, in the logarithm of that error. The short paths of chaos hardly pin a
+# spare state down, and in a long run it carries the model off the attractor.
+IDLE_STATE = 2.0
 # In standard units, no error counts as larger than this.
 BLOWN_UP = 100.0
 # The record's inputs forwards or backwards, and scaled.
@@ -62,6 +65,7 @@ def search(signals: Signals, states: int | None, generator: np.random.Generator,
                 raise NumericalError("The fit failed: the simulations of every candidate blew up.")
             risks, orders = _risks(field), np.array([own.equations.states for own in field])
             penalty = STATE_PENALTY + STATE_VALUES / field[risks.argmin()].evidence
+            penalty += IDLE_STATE * (not signals.inputs.size)
             field = [field[at] for at in np.argsort(risks + penalty * orders)]
         if not averaged:
             return field[0]
