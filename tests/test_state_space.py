@@ -160,3 +160,13 @@ def test_a_free_run_refuses_a_missing_input_and_another_step():
         fitted().free_run(test.replace(values=np.where(np.arange(100)[:, None] == 70, np.nan, test.values)))
     with pytest.raises(jxr.InputError, match="rows 1 apart"):
         fitted().free_run(test.replace(dt=0.5))
+
+
+def test_analyze_takes_its_response_from_the_hidden_states(monkeypatch):
+    series, model = machine(2000, seed=3)[0], fitted()
+    monkeypatch.setattr(StateSpace, "of", lambda *_, **__: model)
+    analysis = jxr.analyze(series, inputs=["u"], horizon=6)
+    assert analysis.model is model and "hidden_states" in [finding.code for finding in analysis.findings]
+    exact = np.mean(2 / np.cosh(machine(200_000)[1]) ** 2) * lfilter(NUMERATOR, DENOMINATOR, np.eye(7)[0])
+    np.testing.assert_allclose(analysis.response.value[:, 0, 1], exact, atol=0.03)
+    assert not isinstance(jxr.analyze(series, inputs=["u"], lags=2, horizon=2).model, StateSpace)

@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..preparation import Field
 from ..series import Series, as_series, screen
 from ._analysis import Analysis
+from ._hidden_states import with_hidden_states
 from ._responses import checked_response
 
 
@@ -58,7 +59,9 @@ def analyze(
         "key": key,
     }
     settings |= {name: value for name, value in (known | {"modes": modes}).items() if value}
-    return Analysis(fit.series, graph, response, fit.model, tuple(findings), settings, field=field, check=check)
+    analysis = Analysis(fit.series, graph, response, fit.model, tuple(findings), settings, field=field, check=check)
+    bound = lags != "auto" or any(known.values())  # hidden states have no lags or links that could obey these
+    return analysis if bound else with_hidden_states(analysis, inputs, horizon is None, key)
 
 
 def _reduced(data: Any, modes: int | None) -> tuple[Field | None, Series]:

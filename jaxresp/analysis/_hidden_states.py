@@ -76,7 +76,7 @@ def hidden_states(
         with np.errstate(all="ignore"):
             ours, theirs = record.errors_of(trial, starts, horizon), record.rival_errors(starts, horizon)
         ours, theirs = (np.mean(errors**2, axis=(1, 2)) for errors in (ours, theirs))
-        if len(starts) and np.mean(np.log(ours / theirs)) < np.log(CLEARLY) and ours.mean() < theirs.mean():
+        if len(starts) and np.mean(np.log(ours / theirs)) < np.log(CLEARLY) and ours.mean() < 2 * theirs.mean():
             return StateSpace.fit(plain, inputs=inputs, key=key)
     except (InputError, NumericalError):  # the record is too broken for it, or every candidate blew up
         pass
@@ -137,8 +137,12 @@ class _Forecasts:
         # A resonance that shifts with the amplitude puts a long run out of phase, and shows only in single steps.
         starts = self.starts(1, 2000)
         lagged = self.adjusted[starts[:, None] - np.arange(1, 5)].reshape(len(starts), -1)
-        left = _uncorrected(lagged, self.rival_errors(starts, 1)[:, 0])
-        return horizon if ((left < 1 - CORRECTABLE) & (one_step < USEFUL / 10)).any() else None
+        errors = self.rival_errors(starts, 1)[:, 0]
+        curved = (_uncorrected(lagged, errors) < 1 - CORRECTABLE) & (one_step < USEFUL / 10)
+        # Small errors whose size follows the state are those of a model that is nearly right, and no sensor's.
+        sizes = np.abs(errors) - np.abs(errors).mean(axis=0)
+        uneven = (_uncorrected(lagged, sizes) < 1 - CORRECTABLE / 3) & (many_steps < USEFUL / 10)
+        return horizon if (curved | uneven).any() else None
 
     def autonomous_horizon(self) -> int | None:
         """The horizon at which analogues in a delay embedding forecast well, and better than the rival, if any."""
