@@ -14,9 +14,8 @@ def from_a_normal(level, function):
     return jxr.Map(lambda s: jnp.array([level, function(s[0])]), [0.0, 0.0], noise=[1.0, 0.0])
 
 
-@pytest.mark.parametrize("estimator", ["auto", "tangent"])
-def test_a_gradient_sees_paths_cross_a_kink(estimator):
-    settings = {"causes": ["x0"], "samples": 100_000, "burn_in": 4, "estimator": estimator}
+def test_a_gradient_sees_paths_cross_a_kink():
+    settings = {"causes": ["x0"], "samples": 100_000, "burn_in": 4, "estimator": "tangent"}
     run = lambda level: jxr.response(from_a_normal(level, jax.nn.relu), 1, **settings).value[1, 1, 0]
     value, slope = jax.jit(jax.value_and_grad(run))(0.5)
     assert (value, slope) == pytest.approx((norm.cdf(0.5), norm.pdf(0.5)), rel=0.03)

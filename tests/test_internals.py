@@ -131,7 +131,7 @@ def test_a_threshold_on_time_or_noise_is_no_jump_in_the_state():
 
     switched = Model.of(jxr.ODE(lambda t, x: jnp.where(t < 3, -x, 1 - x), [0.0], dt=0.1, timed=True)).traits
     assert switched.in_state == switched.in_all == Smoothness.SMOOTH
-    assert Model.of(jxr.Map(Rare(0.1), [0.0], keyed=True)).traits[1:] == (Smoothness.SMOOTH, Smoothness.DISCONTINUOUS)
+    assert Model.of(jxr.Map(Rare(0.1), [0.0], keyed=True)).traits[2:] == (Smoothness.SMOOTH, Smoothness.DISCONTINUOUS)
 
 
 @pytest.mark.parametrize(

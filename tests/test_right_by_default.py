@@ -63,6 +63,11 @@ def test_a_slow_coordinate_is_not_taken_for_a_phase():
     assert_close(jxr.response(system, 1, observable=lambda x: {"square": x[0] ** 2}), 2 * (1 - 3e-4) ** 2, 0.01)
 
 
+def test_a_coordinate_that_runs_away_ever_more_slowly_is_refused():
+    with pytest.raises(jxr.NumericalError, match="no stationary state"):
+        jxr.response(jxr.SDE(lambda x: 1 / (1 + x**2), 0.1, [1.0], dt=0.01), 1)
+
+
 def test_rare_hops_give_the_stationary_answer_or_a_refusal():
     run = lambda well, noise, x0: jxr.response(jxr.SDE(well, noise, [x0], dt=0.02), 1, every=1)
     truth = fokker_planck(Well(0.05), 0.3, np.linspace(-1.7, 1.7, 300), 1)
@@ -137,9 +142,19 @@ def test_a_continuous_step_of_ones_own_keeps_its_rare_jumps():
     assert_close(jxr.response(Shots(), 0.05, observable=lambda x: {"square": x[0] ** 2}), 2 * 0.95 * 0.2, 0.02)
 
 
+def test_counts_are_kicked_by_whole_numbers():
+    def births_and_deaths(count, key):
+        born, dying = jax.random.uniform(key, (2, 16))
+        return count + (born[0] < 0.2) - ((dying < 0.2) & (jnp.arange(1, 17) <= count)).sum()
+
+    result = jxr.response(jxr.Map(births_and_deaths, [3], keyed=True), 2)
+    assert_close(result, 0.8**2, 0.01)
+    assert result.kick[0] == 1 and result.estimator[-1] == "one-sided"
+
+
 def test_a_hopeless_search_is_given_up_in_time(monkeypatch):
     monkeypatch.setattr("jaxresp.ensemble._patience.SECONDS", 0)
-    with pytest.raises(jxr.NumericalError, match=r"no stationary state in (2048|4096) time"):
+    with pytest.raises(jxr.NumericalError, match=r"no stationary state in (256|512) time"):
         jxr.response(jxr.Map(lambda x: x + 1, [0.0]), 1, observable=lambda x: {"square": x[0] ** 2})
     tent = jxr.Map(lambda x: jnp.where(x < 0.3, x / 0.3, (1 - x) / 0.7), [0.123])
     with pytest.warns(UserWarning, match="Over [0-9]{3} time units"):

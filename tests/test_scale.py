@@ -203,6 +203,39 @@ def test_the_accelerators_path_gives_the_same_answer_and_lowers(request):
     assert exported.platforms == ("cuda", "tpu") and "xla_cpu" not in exported.mlir_module()
 
 
+def test_the_accelerators_path_turns_a_ring_buffer_and_makes_keys(request):
+    delayed = jxr.DDE(lambda x, past: -jax.numpy.sin(past[0]), [1.0], delays=[0.25], dt=0.1)
+    keyed = jxr.Map(lambda x, key: x / 2 + jax.random.exponential(key), [0.0], keyed=True, dt=0.1)
+    run = lambda: [jxr.simulate(system, 3, every=0.3).values for system in (delayed, keyed)]
+    on_a_cpu = run()
+    request.getfixturevalue("as_on_an_accelerator")
+    np.testing.assert_allclose(run(), on_a_cpu, atol=1e-5)
+
+
+def test_a_run_that_turns_to_float64_resumes(tmp_path):
+    system = jxr.Map(lambda x: 1e6 + jax.numpy.tanh(x - 1e6) / 2, [1e6], noise=1.0)
+    run = lambda: jxr.response(system, 1, samples=1024, kick=0.1, burn_in=8, checkpoint=tmp_path / "run")
+    assert_same(run(), run())
+    assert all(name.endswith("float64") for name in jxr.load(tmp_path / "run")["runs"])
+
+
+def test_the_default_device_is_kept_and_committed_parameters_are_moved():
+    program = """
+import jax, jax.numpy as jnp
+jax.config.update("jax_num_cpu_devices", 2)
+import jaxresp as jxr, jaxresp.parallel as parallel
+second, seen, collect = jax.devices()[1], set(), parallel.collect
+system = jxr.Map(jax.tree_util.Partial(jnp.multiply, jax.device_put(0.5, second)), [0.0], noise=1.0)
+assert abs(jxr.lyapunov(system, burn_in=8).exponents[0] + 0.693) < 1e-3
+parallel.collect = lambda dealt: (seen.update(*(leaf.devices() for leaf in jax.tree.leaves(dealt))), collect(dealt))[1]
+with jax.default_device(second):
+    jxr.response(system, 1, samples=512, kick=0.1, burn_in=8)
+assert seen == {second}, seen
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_respond_command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))

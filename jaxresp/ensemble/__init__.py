@@ -22,6 +22,7 @@ from ._precision import check_rounding as check_rounding
 from ._precision import epsilon as epsilon
 from ._precision import in_enough_precision as in_enough_precision
 from ._precision import require_precision as require_precision
+from ._probes import on_lattice as on_lattice
 from ._probes import probe as probe
 from ._sampling import FEWEST_GROUPS as FEWEST_GROUPS
 from ._sampling import GROUPS as GROUPS

@@ -28,6 +28,7 @@ class Traits(NamedTuple):
     """What the code of a model is like."""
 
     cost: int = 0  # roughly, the arithmetic operations in one step of one path
+    effort: int = 0  # the same, with slow operations counted by their time
     in_state: Smoothness = Smoothness.SMOOTH  # of the step and the effects, for tangents
     in_all: Smoothness = Smoothness.SMOOTH  # of those and the condition, in the parameters as well, for gradients
 
@@ -248,6 +249,7 @@ def _traits(structure: _Structure, avals: tuple[jax.ShapeDtypeStruct | None, ...
     moved = lambda sources: bool(sources & Source.STATE) or sources == Source.CHANCE | Source.PARAMETERS
     return Traits(
         internals.operation_count(whole),
+        internals.operation_count(whole, weighted=True),
         roughness(own, lambda sources: bool(sources & Source.STATE), False),
         max(roughness(own, moved, True), roughness(condition, moved, True)),
     )

@@ -21,8 +21,9 @@ class Patience:
         now, last = self._now(), self._last
         self._last = now
         # The processor's time leaves out other programs' load, and the wall's counts many cores once.
-        spent = (now - self._began + 2 * (now - last))[: 1 + parallel.on_cpu()].min()
-        return bool(parallel.agreed(spent > SECONDS))
+        spent, stage = (clocks[: 1 + parallel.on_cpu()].min() for clocks in (now - self._began, now - last))
+        # Time that went on compiling is no reason to stop while the stages themselves are quick.
+        return bool(parallel.agreed(spent + 2 * stage > SECONDS and stage > SECONDS / 16))
 
     @staticmethod
     def _now() -> np.ndarray:

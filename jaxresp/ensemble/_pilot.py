@@ -16,9 +16,9 @@ from ._tracing import iterate, when
 
 LONGEST_MEMORY = 2**15
 # The operations and steps to spend on waiting for a coordinate to settle, before taking it for one that diffuses.
-WORK_OF_WAITING, LONGEST_WAIT = 2**32, 2**16
-# A search whose time is up goes on only if it is shorter than this, and shows no steady growth.
-LONG_SEARCH, STEADY_GROWTH = 2**15, 8
+WORK_OF_WAITING, SHORTEST_WAIT, LONGEST_WAIT = 2**32, 2**10, 2**16
+# A search whose time is up goes on only if it is shorter than this, and nothing has moved one way for this many stages.
+LONG_SEARCH, ONE_WAY = 2**15, 6
 REMEMBERED = 0.3  # a correlation with the past
 
 
@@ -40,6 +40,7 @@ class Search(NamedTuple):
     reach: Any  # the furthest that a path has moved in a stage
     moved: Any  # how far paths moved in the last one
     growth: Any  # for how many stages in a row most paths have moved, and further each time
+    heading: Any  # for how many the mean has moved one way, with the sign of that way
     changing: Any
     kept: Any  # the states at `since`
     since: Any  # the steps from which the features have been steady although some coordinates are not; or 0
@@ -70,13 +71,14 @@ class Pilot:
         model's linearisation does not depend on it.
         """
         xp, zeros = self.xp, np.zeros(len(seeds), seeds.dtype)
+        counts = zeros.astype(np.int32)
         several, no = (seeds != seeds[:, :1]).any(), np.False_
 
         def unfinished(search: Search) -> Any:
             settled = (~search.changing.any() & (search.stage >= 3)) | search.accepted
             return ~settled & ~search.given_up & xp.isfinite(search.states).all()
 
-        first = Search(seeds, seeds, 0, 8, zeros, zeros, zeros.astype(np.int32), zeros == 0, seeds, 0, no, no)
+        first = Search(seeds, seeds, 0, 8, zeros, zeros, counts, counts, zeros == 0, seeds, 0, no, no)
         last = iterate(unfinished, lambda search: self._double(search, jitter, several), first, self.model.traced)
         states, steps = (
             xp.where(last.accepted, *pair) for pair in ((last.kept, last.states), (last.since, last.steps))
@@ -106,11 +108,14 @@ class Pilot:
                 changing | several & (last.steps < LONGEST_MEMORY) & (self.memory(quarter, states) > REMEMBERED)
             )
             growth = xp.where((moved > 1.15 * last.moved) & (distances.mean(axis=1) > 0.6 * moved), last.growth + 1, 0)
+            way = xp.sign(xp.nan_to_num((states - half).mean(axis=1))).astype(np.int32)
+            heading = way + xp.where(way * last.heading > 0, last.heading, 0)
         diffusing = (~changing | (growth >= 3)).all()
         waited = steps >= min(self.affordable_steps, LONGEST_WAIT)
         given_up = xp.asarray(steps >= LONGEST_BURN_IN)
         if not self.model.traced and self.patience.runs_out():
-            given_up |= (steps >= LONG_SEARCH) | (changing & (growth >= STEADY_GROWTH)).any()
+            waited |= steps >= SHORTEST_WAIT
+            given_up |= (steps >= LONG_SEARCH) | (changing & (xp.maximum(growth, abs(heading)) >= ONE_WAY)).any()
         look = changing.any() & (last.stage >= 3) & (diffusing | waited & (self.steady is Steady.LINEARISATION))
 
         def features_are_steady() -> Any:
@@ -125,7 +130,19 @@ class Pilot:
         since = xp.where(steady, xp.where(last.since > 0, last.since, steps), 0)
         kept, accepted = xp.where(last.since > 0, last.kept, states), steady & (waited | given_up)
         return Search(
-            half, states, last.stage + 1, steps, reach, moved, growth, changing, kept, since, accepted, given_up
+            half,
+            states,
+            last.stage + 1,
+            steps,
+            reach,
+            moved,
+            growth,
+            heading,
+            changing,
+            kept,
+            since,
+            accepted,
+            given_up,
         )
 
     def features(self, states: Any) -> tuple[Any, Any]:
@@ -144,7 +161,7 @@ class Pilot:
     @property
     def affordable_steps(self) -> int:
         """As many as it is worth waiting for a coordinate that may not matter."""
-        return max(2**10, WORK_OF_WAITING // (PILOT * max(self.model.cost, 1)))
+        return max(SHORTEST_WAIT, WORK_OF_WAITING // (PILOT * max(self.model.traits.effort, 1)))
 
     @property
     def xp(self) -> Any:

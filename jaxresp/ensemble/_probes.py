@@ -1,5 +1,8 @@
 """Single steps from chosen states, which show how a model behaves near them."""
 
+import functools
+import math
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -40,8 +43,8 @@ def _probe(model: Model, states: Any, draws: Any) -> Probe:
 def linearisation(model: Model, states: Any, sizes: Any, increments: Any) -> tuple[jax.Array, jax.Array]:
     """What a response depends on, at `[n, state, path]`: `[n, feature, path]`, and the rounding `[feature]` of each.
 
-    The features are central differences of the step and of the effects along one direction, whose elements have
-    about the given `sizes`; whether the condition holds; and if `increments`, the step's change itself. A phase that
+    The features are the slopes of the step and of the effects along one direction, whose elements have about the
+    given `sizes`; whether the condition holds; and if `increments`, the step's change itself. A phase that
     winds on leaves them as they were, whereas a coordinate that has yet to settle does not.
     """
     system, eps = model.system, jnp.finfo(states.dtype).eps
@@ -49,16 +52,31 @@ def linearisation(model: Model, states: Any, sizes: Any, increments: Any) -> tup
     signs = np.random.default_rng(0).uniform(0.5, 1, len(sizes)) * np.random.default_rng(1).choice([-1, 1], len(sizes))
     direction = (model.free * signs * sizes).astype(states.dtype)
     noise = jnp.zeros(system.noise_size, states.dtype)
+    by_tangents = model.smooth and system.solver_tolerance == math.inf
+
+    def both(state: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return (system.step(state, noise) - state) * model.free, model.read(state)
 
     def features(state: jax.Array) -> tuple[jax.Array, jax.Array]:
-        both = state + jnp.stack([direction, -direction])
-        changes, effects = (
-            model.free * (jax.vmap(system.step, (0, None))(both, noise) - both),
-            jax.vmap(model.read)(both),
-        )
-        parts = changes[0] - changes[1], increments * changes.mean(axis=0), effects[0] - effects[1]
-        return jnp.concatenate([*parts, 1.0 * model.admits(state)[None]]), jnp.abs(effects[0])
+        if by_tangents:
+            (change, effects), slopes = jax.jvp(both, (state,), (jnp.asarray(direction),))
+        else:
+            changes, readings = jax.vmap(both)(state + jnp.stack([direction, -direction]))
+            change, effects, slopes = (
+                changes.mean(axis=0),
+                readings[0],
+                (changes[0] - changes[1], readings[0] - readings[1]),
+            )
+        parts = slopes[0], increments * change, slopes[1], 1.0 * model.admits(state)[None]
+        return jnp.concatenate(parts), jnp.abs(slopes[1] if by_tangents else effects)
 
     with jax.default_matmul_precision("highest"):
         values, effects = lax.map(jax.vmap(features, -1, -1), states)
-    return values, 4 * eps * jnp.concatenate([largest, largest, effects.max(axis=(0, 2)), jnp.zeros(1)])
+    rounded = jnp.abs(direction) if by_tangents else largest, largest, effects.max(axis=(0, 2)), jnp.zeros(1)
+    return values, 4 * eps * jnp.concatenate(rounded)
+
+
+def on_lattice(*arrays: Any) -> Any:
+    """`[element]`: whether all these `[element, path]` values are whole numbers, as counts are."""
+    whole = [(array == array.round()).all(axis=1) for array in arrays]
+    return functools.reduce(operator.and_, whole)

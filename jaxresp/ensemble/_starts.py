@@ -16,7 +16,7 @@ from ._model import Model
 from ._patience import Patience
 from ._pilot import Outcome, Pilot, Steady
 from ._precision import COARSE, check_collapse, check_rounding, epsilon, require_precision
-from ._probes import probe
+from ._probes import on_lattice, probe
 from ._schedule import CHECKING, JITTER, LONGEST_BURN_IN, PILOT, Schedule, Seeds, settle
 from ._tracing import frozen, is_traced, namespace
 
@@ -120,8 +120,12 @@ def starts_of(system: AbstractSystem, start: PyTree) -> Any:
 def jitter_for(model: Model, states: Any) -> Any:
     """`[state, 1]`: no more than a step's change, since a part in a thousand of a large offset is no small nudge."""
     xp = jnp if model.traced else np
-    motion = xp.nan_to_num(xp.abs(probe(model, states).change).mean(axis=1))
-    return xp.maximum(motion, epsilon() ** 0.75 * xp.abs(states).max(axis=1) + 1e-30)[:, None]
+    change = probe(model, states).change
+    least = epsilon() ** 0.75 * xp.abs(states).max(axis=1) + 1e-30
+    jitter = xp.maximum(xp.nan_to_num(xp.abs(change).mean(axis=1)), least)
+    if model.system.noise_size and not model.smooth:  # counts must stay whole
+        jitter = xp.where(on_lattice(states, change), 0, jitter)
+    return jitter[:, None]
 
 
 def blow_up_hint(system: AbstractSystem) -> str:
@@ -149,7 +153,7 @@ def _stationary(pilot: Pilot, given: Starts, burn_in: int | None, insist: bool) 
     if not model.traced:
         states, steps, found = parallel.agreed((states, steps, found))
     if not model.traced and not found:
-        offset = (epsilon() * np.abs(seeds) > COARSE * jitter).any() and not np.isfinite(states).all()
+        offset = (epsilon() * np.abs(seeds) > COARSE * jitter)[jitter[:, 0] > 0].any() and not np.isfinite(states).all()
         require_precision(model, offset, False, "the state is large beside its change in a step")
         if insist:
             raise NumericalError(_failure(model.system, outcome))

@@ -6,10 +6,14 @@ from typing import Any
 
 import jax
 import jax.core
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
 Rule = Callable[[core.JaxprEqn, list[Any]], Sequence[Any]]
+SLOW = {"sin", "cos", "tan", "exp", "log", "log1p", "expm1", "pow", "tanh", "atan2", "erf", "erf_inv", "logistic"}
+SLOW |= {"gather", "scatter", "scatter-add", "random_bits", "random_split", "random_fold_in"}
+SLOWNESS = 24
 
 
 def bind(equation: core.JaxprEqn, operands: list[Any]) -> Sequence[Any]:
@@ -61,8 +65,11 @@ def inside_jit() -> bool:
     return isinstance(jax.device_put(np.float32(0)), jax.core.Tracer)
 
 
-def operation_count(jaxpr: core.Jaxpr) -> int:
-    """Roughly, the arithmetic in one run of a jaxpr. The body of a loop counts once."""
+def operation_count(jaxpr: core.Jaxpr, *, weighted: bool = False) -> int:
+    """Roughly, the arithmetic in one run of a jaxpr. The body of a loop counts once.
+
+    If `weighted`, an operation counts as many times as it is slower than an addition.
+    """
 
     def count(equation: Any) -> int:
         size = sum(getattr(variable.aval, "size", 0) for variable in equation.outvars)
@@ -77,4 +84,10 @@ def operation_count(jaxpr: core.Jaxpr) -> int:
                 return size * 5 * math.prod(equation.params["fft_lengths"]).bit_length()
         return size
 
-    return sum(map(count, equations(jaxpr)))
+    def weight(equation: Any) -> int:
+        is_complex = any(
+            jnp.issubdtype(getattr(var.aval, "dtype", int), jnp.complexfloating) for var in equation.invars
+        )
+        return (SLOWNESS if equation.primitive.name in SLOW else 1) * (4 if is_complex else 1)
+
+    return sum(count(equation) * (weight(equation) if weighted else 1) for equation in equations(jaxpr))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..ensemble import Model, Starts, epsilon, kernel, probe, require_precision, settle
+from ..ensemble import Model, Starts, epsilon, kernel, namespace, on_lattice, probe, require_precision, settle
 
 PATHS = 64
 RUNGS = 16
@@ -23,6 +23,8 @@ class Scales(NamedTuple):
     centre: Any  # [effect]: typical values
     reach: Any  # [cause]: the push that moves the state by one standard deviation, or less if that is not linear
     rounding: Any  # [cause]: of the numbers that a push is added to
+    counts: Any  # [cause]: whether it pushes whole numbers, between which a step with jumps may mean nothing
+    at_zero: Any  # whether such a count is sometimes too small for a kick down
     imprecise: Any
 
     def kicks(self, samples: int) -> Any:
@@ -31,7 +33,8 @@ class Scales(NamedTuple):
         return self.at_least_resolved(share * self.reach)
 
     def at_least_resolved(self, kicks: Any) -> Any:
-        return kicks.__array_namespace__().maximum(kicks, LEAST_KICK * self.rounding)
+        xp = namespace(kicks, self)
+        return xp.where(self.counts, xp.maximum(xp.round(kicks), 1), xp.maximum(kicks, LEAST_KICK * self.rounding))
 
 
 def scales_of(model: Model, starts: Starts, words: Any, pushes: Any, steps: int, kicked: bool) -> Scales:
@@ -44,15 +47,21 @@ def scales_of(model: Model, starts: Starts, words: Any, pushes: Any, steps: int,
         spread = xp.where(spread > 0, spread, xp.nan_to_num(_spread(probe(model, ends).visible)))
     lengths = xp.linalg.norm(pushes / or_at_rest(spread, size), axis=1)
     reach, rounding = 1 / xp.where(lengths > 0, lengths, 1), epsilon() * (xp.abs(pushes) * size).max(axis=1)
+    whole = on_lattice(near.visible, near.change[: len(size)]) & (model.system.noise_size > 0 and not model.smooth)
+    counts = on_lattice(pushes) & ((pushes == 0) | whole).all(axis=1)
+    at_zero = (counts[:, None] & (pushes != 0) & (near.visible.min(axis=1) == 0)).any()
+    scales = Scales(near.effects.mean(axis=1), reach, rounding, counts, at_zero, False)
     if not kicked:
-        return Scales(near.effects.mean(axis=1), reach, rounding, False)
+        return scales
     least = LEAST_KICK * rounding
     top = xp.maximum(reach, least / TYPICAL_SHARE)
     linear = linear_range(model, starts, pushes, top, rounding, steps)
-    wanted, essential = (((linear < top) & (least > share * linear)).any() for share in (TYPICAL_SHARE, LARGEST_SHARE))
+    wanted, essential = (
+        ((linear < top) & (least > share * linear) & ~counts).any() for share in (TYPICAL_SHARE, LARGEST_SHARE)
+    )
     cause = "a kick that rounding leaves intact is too large to be linear"
     imprecise = require_precision(model, wanted, essential, cause)
-    return Scales(near.effects.mean(axis=1), xp.minimum(reach, linear), rounding, imprecise)
+    return scales._replace(reach=xp.minimum(reach, linear), imprecise=imprecise)
 
 
 def linear_range(model: Model, starts: Starts, pushes: Any, top: Any, rounding: Any, steps: int) -> Any:

@@ -51,8 +51,9 @@ def choose(experiment: Experiment, estimator: str, kick: Any, samples: int, stat
         return Recipe(estimator, "central", Central(), lags, sizes)
     if estimator == "path-kernel":
         return Recipe("tangent", estimator, _path_kernel(experiment, sizes)[0], 0, sizes)
-    if estimator == "one-sided":
-        return Recipe("tangent", estimator, OneSided(), 0, sizes)
+    upwards = estimator == "auto" and kick is None and not model.traced and experiment.scales.at_zero
+    if estimator == "one-sided" or upwards:
+        return Recipe("tangent", "one-sided", OneSided(), 0, sizes)
     if kick is not None:
         return Recipe("tangent", "central", Central(), 0, sizes)
     if experiment.single_path and estimator == "auto" and model.traits.in_state < Smoothness.FOREIGN:

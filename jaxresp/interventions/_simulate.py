@@ -161,27 +161,29 @@ def _recorded(model: Model, words: Any, states: Any, paths: Any, rows: int, stri
 
 @kernel
 def _rows(model: Model, words: Any, states: Any, paths: Any, time: Any, strides: Any) -> tuple[jax.Array, jax.Array]:
-    """Record a row, then take each of `strides` steps in turn."""
-    return _scan_rows(model, words, states, paths, time, strides, LONGEST_STRIDE)
+    """Record a row, then take each of `strides` steps in turn. The first stride of zero ends it."""
+    lanes, strides = Lanes(model), strides.astype(jnp.uint32)
+    stream, times = lanes.stream(words, 0, paths), time + jnp.cumsum(strides) - strides
+
+    def row(index: jax.Array, carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+        states, rows = carry
+        rows = rows.at[index].set(lanes.read(states))
+        return lanes.evolve(states, stream, times[index], strides[index], LONGEST_STRIDE), rows
+
+    first = lanes.pack(states), jnp.zeros((len(strides), len(model.effects), len(paths)), states.dtype)
+    after, rows = jax.lax.fori_loop(0, jnp.minimum((strides > 0).sum() + 1, len(strides)), row, first)
+    return lanes.unpack(after), rows
 
 
 def _traced_rows(model: Model, words: Any, states: Any, paths: Any, rows: int, stride: int) -> jax.Array:
-    strides = stride * (np.arange(rows) < rows - 1)
-    return _scan_rows(model, words, states, paths, np.uint32(0), strides, stride)[1].transpose(2, 0, 1)
-
-
-def _scan_rows(
-    model: Model, words: Any, states: Any, paths: Any, time: Any, strides: Any, limit: int
-) -> tuple[jax.Array, jax.Array]:
-    lanes = Lanes(model)
+    """`[path, row, variable]`, in a loop that can be differentiated."""
+    lanes, indices = Lanes(model), jnp.arange(rows, dtype=jnp.uint32)
     stream = lanes.stream(words, 0, paths)
 
-    def row(states: Any, span: tuple[jax.Array, jax.Array]) -> Any:
-        return lanes.evolve(states, stream, *span, limit), lanes.read(states)
+    def row(states: Any, index: jax.Array) -> tuple[Any, jax.Array]:
+        return lanes.evolve(states, stream, index * stride, stride * (index < rows - 1), stride), lanes.read(states)
 
-    strides = jnp.asarray(strides, jnp.uint32)
-    after, rows = lanes.scan(row, lanes.pack(jnp.asarray(states)), (time + jnp.cumsum(strides) - strides, strides))
-    return lanes.unpack(after), rows
+    return lanes.scan(row, lanes.pack(jnp.asarray(states)), indices)[1].transpose(2, 0, 1)
 
 
 def _motion(values: Any) -> Any:

@@ -17,7 +17,7 @@ from ._sampler import curve_of
 # 95% band hold the error of a first-order one too.
 RICHARDSON = 4 / 3
 # The second, larger run has at most this share of the samples, and this many.
-SHARE, MOST_SAMPLES = 16, 2**18
+SHARE, MOST_SAMPLES = 32, 2**18
 BRIEF_RUN = 2**15  # samples
 # Paths first run for this many gaps, in which their stationary state takes on the error too.
 GAPS = 4
