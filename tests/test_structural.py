@@ -197,3 +197,22 @@ def test_a_stimulus_raises_the_bold_signal(shared):
     frame = pd.read_csv(shared / "data/responses/event_related_fmri.csv")
     link = jxr.analyze(frame.assign(events=1.0 * (frame.events > 0)), inputs=["events"]).links().iloc[0]
     assert 2 <= link.peak_lag <= 4 and 0.5 < link.peak < 0.7
+
+
+def test_the_model_passes_a_push_along_a_curve_within_the_row():
+    record = np.random.default_rng(0).standard_normal((600, 2))
+    for row in range(1, 600):
+        record[row, 0] += 0.6 * record[row - 1, 0]
+        record[row, 1] += 0.5 * record[row - 1, 1] + 2 * np.tanh(record[row, 0])
+    at_once = jxr.response(jxr.analyze(record, horizon=2).model, 2).value[0, 1, 0]
+    assert at_once == pytest.approx(np.mean(2 / np.cosh(record[:, 0]) ** 2), rel=0.1)
+
+
+def test_a_forbidden_lag_binds_the_response_even_against_the_record():
+    record = autoregression([[0.5, 0], [0.5, 0.5]], 400)
+    assert jxr.analyze(record, horizon=3, forbid=[("x0", "x1", 1)]).response.value[1, 1, 0] == 0
+
+
+def test_something_must_respond():
+    with pytest.raises(jxr.InputError, match="Every variable is an input"):
+        jxr.discover(autoregression([[0.5, 0], [0.5, 0.5]], 100), inputs=["x0", "x1"])

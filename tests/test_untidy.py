@@ -134,3 +134,22 @@ def test_ocean_indices_with_a_fifth_of_their_cells_missing(shared):
     low, high = whole.response.select(causes=["WWV"], effects=["Nino34"]).interval()
     own_low, own_high = holed.response.select(causes=["WWV"], effects=["Nino34"]).interval()
     assert ((low < own_high) & (own_low > 0) & (own_low < high))[2:].all()
+
+
+@pytest.mark.parametrize("chance", [0.5, 0.03])
+def test_independent_coins_are_seldom_linked(chance):
+    records = 1.0 * (np.random.default_rng(6).random((12, 300, 4)) < chance)
+    assert sum(jxr.discover(record).linked.any() for record in records) <= 2
+
+
+def test_flags_that_drive_each_other_are_no_flow():
+    generator, flags = np.random.default_rng(4), np.zeros((600, 3))
+    for row, (x, y, z) in enumerate(flags[:-1]):
+        flags[row + 1] = generator.random(3) < [0.2 + 0.5 * x, 0.15 + 0.3 * y + 0.4 * x, 0.15 + 0.3 * z + 0.4 * y]
+    np.testing.assert_allclose((graph := jxr.discover(flags)).size * graph.linked, 0.4 * np.eye(3, k=-1), atol=0.08)
+
+
+def test_a_flag_in_the_last_row_changes_nothing():
+    record = autoregression(PAIR, 400)
+    plain, flagged = (jxr.analyze(values, horizon=6) for values in (record, np.c_[record, np.arange(400) == 399]))
+    np.testing.assert_allclose(flagged.response.value, plain.response.value, atol=1e-9)

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from ..estimators import Polynomials, assemble, best_basis, direct_curves, farthest, ladder, with_inputs_held
 from ..findings import Finding
-from ..fitting import fit_linear
+from ..fitting import fit_linear, instability
 from ..results import Response
 from ..series import Lagged, Series, window_rows
 from ..structural import Structure, simulated_response
@@ -107,6 +107,8 @@ def compare(fit: Structure, life: int, spare: bool, key: Any) -> Comparison:
         account.inferred is not None
         or account.loadings.size
         or account.same.pervasive
+        or account.knowledge.forbidden_lags
+        or instability(fit.model.slopes, FEWEST_CHECKED)
         or (account.knowledge.possible.sum(axis=1) < size - 1)[:size][driven].any()
     )
     if smooth or biased or rows < max(3 * ((lags + spare) * size + len(account.design.known)), fit.rows / 2):

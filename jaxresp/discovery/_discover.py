@@ -76,6 +76,8 @@ def _knowledge(question: Question) -> Knowledge:
         for links in (question.required_lags, question.forbidden_lags)
     )
     driven, possible = np.array([name not in question.inputs for name in names]), question.possible[block]
+    if not driven.any():
+        raise InputError("Every variable is an input, so nothing is left to respond. Name fewer in inputs=.")
     instant = possible & ~driven
     for effect, cause, lag in required:
         instant[effect, cause] |= lag == 0

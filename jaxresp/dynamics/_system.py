@@ -96,6 +96,11 @@ class AbstractSystem(eqx.Module):
         """The state with `push` added to its visible variables."""
         return state + jnp.pad(push, (0, len(state) - len(push)))
 
+    @property
+    def kick_spreads(self) -> bool:
+        """Whether a kick at once moves variables that it does not push, as through links within a row."""
+        return False
+
     def lift(self, visible: Any) -> Any:
         """`[n, state]`: the states that show these `[n, variable]` values."""
         if self.origins.shape[1] != len(self.names):
@@ -190,6 +195,7 @@ class AbstractWrappedSystem(AbstractSystem):
     origins = property(lambda self: self.inner.origins)
     noise_size = property(lambda self: self.inner.noise_size)
     noise_kind = property(lambda self: self.inner.noise_kind)
+    kick_spreads = property(lambda self: self.inner.kick_spreads)
     timing = property(lambda self: self.inner.timing)
     state_format = property(lambda self: self.inner.state_format)
     scaling = property(lambda self: self.inner.scaling)

@@ -45,7 +45,8 @@ def curves_of(experiment: Experiment, recipe: Recipe, result: Sample) -> Curves:
     model, lags = experiment.model, experiment.grid.lags
     curves = result.blend(lambda moments: curve_of(moments, experiment.squares))
     square = result.central.mean("square")[:, -len(model.effects) :]
-    if not model.has_observable and not experiment.squares:  # at lag 0 the answer is the push, free of rounding
+    # At lag 0 the answer is the push, free of rounding.
+    if not (model.has_observable or experiment.squares or model.system.kick_spreads):
         xp, at_once, pushes = namespace(curves), (np.arange(lags) == 0)[:, None, None], experiment.causes.pushes.T
         curves = xp.where(at_once, np.eye(len(curves), 1)[..., None, None] * pushes, curves)
         square = xp.where(at_once, pushes**2, square)

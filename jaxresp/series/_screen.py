@@ -35,7 +35,8 @@ def screen(series: Series) -> Series:
     used = np.zeros(len(series), bool)
     used[rows] = used[rows - 1] = True
     values = np.asfortranarray(whole.values if used.all() else whole.values[used])  # quick to reduce by column
-    constant = np.ptp(values, axis=0) <= 4 * np.finfo(float).eps * np.abs(values).max(axis=0)
+    # A column that first moves in the last row has had no time to act, and leaves every regression on it singular.
+    constant = np.ptp(values[:-1], axis=0) <= 4 * np.finfo(float).eps * np.abs(values).max(axis=0)
     series = _without(series, dict.fromkeys(np.flatnonzero(constant).tolist(), "is constant"))
     series = _without(series, _repeats(values[:, ~constant], series.names))
     if not constant.any() and len(series.names) == len(constant):  # else rows that were incomplete may now count

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._design import Design
+from ._design import FEWEST_VALUES, Design
 from ._factors import factor_loadings, factor_values, less_common_noise
 from ._flow import errors_of, fit_flow, volume
 from ._knowledge import OCCAM, Knowledge
@@ -134,6 +134,7 @@ def may_be_a_flow(rival: Account) -> bool:
     now, before = design.windows[0][:2, :size] * (design.usable[:size] >= 1)
     shows = (rival.same.dependence > 0).any() or rival.loadings.size or rival.is_exact
     resolved = ((now * before).sum(axis=1) > RESOLVED * (now**2).sum(axis=1)).all()
+    resolved &= (design.distinct > FEWEST_VALUES).all()
     return bool(shows and resolved and rival.knowledge.driven.all() and not rival.knowledge.required_lags)
 
 

@@ -1,6 +1,7 @@
 """A record as regressions: each variable's present on terms of the present and the past, in standard units."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,9 @@ from ._terms import Term, shaped
 
 # The rows of one batch, whose columns then stay in cache.
 BATCH = 8192
+
+SAMPLED_ROWS = 4000
+FEWEST_VALUES = 12  # a variable with no more than this holds events or counts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +65,13 @@ class Design:
     @property
     def reach(self) -> int:
         return len(self.windows[0]) - 1
+
+    @functools.cached_property
+    def distinct(self) -> np.ndarray:
+        """`[variable]`: how many values each takes in a sample of rows. Every curve through two is a line."""
+        some = slice(None, None, 1 + self.targets.shape[1] // SAMPLED_ROWS)
+        rows = zip(self.windows[0][0][:, some], self.usable[:, some] >= 0, strict=True)
+        return np.array([len(np.unique(values[used])) for values, used in rows])
 
     def with_hidden(self, values: np.ndarray) -> "Design":
         """With more variables, `[variable, row]`, which are usable wherever any other is."""

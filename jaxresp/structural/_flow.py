@@ -94,12 +94,8 @@ def between(design: Design, ends: np.ndarray, targets: np.ndarray) -> Design:
 
 def errors_of(design: Design, equations: list[Equation]) -> np.ndarray:
     """`[variable, row]` of just this field. An equation's own errors come from the field before its fit."""
-    flow, field = (
-        corrected(dataclasses.replace(design, targets=design.windows[0][0]), equations),
-        mode_of(equations, design, 1),
-    )
-    forces = np.array([equation.baseline[1:] for equation in equations]) @ design.known[1:]
-    return flow.targets - forces - sum(Mechanism.lagged(*field, window[1]) for window in flow.windows) / 2
+    flow = corrected(dataclasses.replace(design, targets=design.windows[0][0]), equations)
+    return np.array([equation.errors_on(flow) for equation in equations])
 
 
 def volume(design: Design, equations: list[Equation], rows: np.ndarray) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..fitting import Selection, ridge
 from ._accounts import Account, Inferred
-from ._design import Design
+from ._design import FEWEST_VALUES, Design
 from ._flow import between
 from ._knowledge import Knowledge
 from ._layout import Layout
@@ -24,7 +24,7 @@ from ._terms import EVEN, Factor, depth, linear
 
 # A pass with derivatives may handle this many numbers. The state holds at most so many rows.
 MOST_WORK, MOST_LAGS = 6e7, 3
-CYCLES, FEWEST_VALUES = 3, 12
+CYCLES = 3
 
 
 def with_inferred_state(
@@ -33,7 +33,7 @@ def with_inferred_state(
     """The best account, and the deviance that it saves over the given one. `noisy[variable]` are the suspects."""
     size, rows = layout.values.shape
     # If one sensor is noisy, any may be. Events and counts have no such noise.
-    measured = np.array([len(np.unique(own[~np.isnan(own)][:1000])) > FEWEST_VALUES for own in layout.values])
+    measured = account.design.distinct[:size] > FEWEST_VALUES
     noisy = (noisy & measured).any() & measured & account.knowledge.driven[:size]
     exact = not account.is_flow and not gaps and account.is_exact
     if account.loadings.size or exact or not ((linked := _may_hide_a_driver(account)) or gaps or noisy.any()):
@@ -193,7 +193,7 @@ def _account(
     equations = [Equation.fit(design, at, own, Noise.even(design.usable[at] >= memory)) for at, own in enumerate(terms)]
     curved = [
         Parameter(Kind.TERM, at, (Factor(cause, 1, EVEN),))
-        for at, cause in np.argwhere(knowledge.possible).tolist()
+        for at, cause in np.argwhere(knowledge.possible & (design.distinct > 2)).tolist()
         if size < 6
     ]
     known = [name for name in known if name.term and name.term[0].lag]

@@ -118,6 +118,10 @@ class StructuralModel(AbstractSurrogate):
     def noise_size(self) -> int:
         return self.mechanism.size * max(self.mechanism.substeps, 1)
 
+    @property
+    def kick_spreads(self) -> bool:
+        return self.mechanism.chain > 0
+
     def shocks(self, deviates: Array) -> Array:
         """From standard normal draws `[variable, path]` to the noises, by way of a Gaussian copula."""
         xp = namespace(mixed := self.mixing @ deviates)

@@ -22,6 +22,8 @@ ORIENTED = 0.8
 # Something hidden correlates most pairs if their z statistics have this variance.
 PERVASIVE = 2.0
 
+FEWEST_SHARED_ROWS = 5
+
 
 class SameStep(NamedTuple):
     """Matrices `[effect, cause]` over variables."""
@@ -54,7 +56,7 @@ def dependence(shocks: np.ndarray, plain: np.ndarray, rows: float) -> tuple[np.n
     # Noises that are large together have a more variable correlation.
     squares = shocks**2
     together = (
-        squares @ squares.T * np.count_nonzero(squares.any(axis=0)) / np.outer(*[squares.sum(axis=1) + 1e-300] * 2)
+        squares @ squares.T * np.count_nonzero(squares.any(axis=0)) / np.outer(*[squares.sum(axis=1) + 1e-100] * 2)
     )
     spread = np.sqrt(np.maximum(together / (1 + 2 * plain**2), 1))
     fisher = lambda r, spent: np.arctanh(np.abs(r).clip(max=1 - 1e-12)) * np.sqrt(max(rows - spent, 1)) / spread
@@ -67,6 +69,7 @@ def same_step(design: Design, equations: list[Equation], knowledge: Knowledge, l
     (z, partial), even = dependence(shocks, plain, rows), _even_dependence(design, equations, shocks)
     size, slab = len(z), Slab.of(np.sqrt([rows]))
     pairs = np.outer(*[knowledge.driven[:size]] * 2) & ~np.eye(size, dtype=bool)
+    pairs &= (used := 1.0 * (shocks != 0)) @ used.T >= FEWEST_SHARED_ROWS
     # Among enough variables most pairs are not linked, and so show what is hidden.
     variances = [empirical_null(part[np.triu(pairs)], 1 - 2 * CAUSES / max(size - 1, 1)) for part in (z, even)]
     even = slab.evidence(even / variances[1] ** 0.5) + np.log(SHAPES[EVEN][1] / 2)

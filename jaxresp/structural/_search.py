@@ -9,7 +9,7 @@ from ..fitting import Selection, ridge
 from ._design import Design
 from ._knowledge import OCCAM, Knowledge
 from ._noise import ROUNDING, Noise, robust_inflation, summed
-from ._terms import EVEN, SCREENED, SHAPES, Factor, Term, depth, lag_weight, neighbours
+from ._terms import EVEN, LINEAR, SCREENED, SHAPES, Factor, Term, depth, lag_weight, neighbours
 
 MOST_ROUNDS = 10
 # An equation has settled when its terms stay, and its variance keeps this share.
@@ -227,7 +227,8 @@ def screen(design: Design, knowledge: Knowledge, equations: list[Equation], memo
             spreads[shape], pivots = squares - overlaps[starts], squares - np.add.reduceat(overlaps, starts)
         else:
             pivots = spreads[shape]
-        fresh[at] = np.where(allowed[lag] & (pivots > 1e-9 * weights.sum()), pivots / spreads[shape].clip(1e-300), 0)
+        new = allowed[lag] & (pivots > 1e-9 * weights.sum()) & ((shape == LINEAR) | (design.distinct > 2))
+        fresh[at] = np.where(new, pivots / spreads[shape].clip(1e-300), 0)
         z[at] = pulls @ block.T / np.sqrt(pivots.clip(1e-300)) * (fresh[at] > 0)
         if len(heavy):  # White's variance, where it is the larger
             centred = (block - block.mean(axis=1, keepdims=True)) ** 2
@@ -260,13 +261,17 @@ def _promising(design: Design, knowledge: Knowledge, equation: Equation, allowed
     terms = dict.fromkeys([*pairs, *neighbours(equation.terms[:MOST_REFINED], design.reach)])
     terms = [term for term in terms if term not in equation.terms and all(allowed[at.lag, at.variable] for at in term)]
     terms = [term for term in terms if len(term) == 1 or min(knowledge.node[at.variable] for at in term) >= 0]
+    curves = lambda term: [at.variable for at in term if at.shape != LINEAR or term.count(at) > 1]
+    terms = [term for term in terms if all(design.distinct[at] > 2 for at in curves(term))]
     probes = np.vstack([basis, pull])
-    overlaps, squares = np.zeros((len(terms), len(probes))), np.zeros(len(terms))
+    overlaps, squares = np.zeros((len(terms), len(probes))), np.zeros((2, len(terms)))
     for rows in design.batches():
         columns = design.columns(terms, rows)
         overlaps += columns @ probes[:, rows].T
-        squares += (columns * columns) @ equation.noise.precision[rows]
-    pivots = squares - (overlaps[:, :-1] ** 2).sum(axis=1)
-    merit = overlaps[:, -1] ** 2 / np.where(pivots > 1e-9 * squares, pivots, np.inf)
+        squares += np.array([equation.noise.precision[rows], pull[rows] ** 2]) @ (columns * columns).T
+    pivots = squares[0] - (overlaps[:, :-1] ** 2).sum(axis=1)
+    merit = overlaps[:, -1] ** 2 / np.where(pivots > 1e-9 * squares[0], pivots, np.inf)
+    if equation.has_heavy_tails:  # White's variance, or a product would fit one coincidence of rare events
+        merit /= np.maximum(squares[1] / (squares[0] + 1e-300), 1)
     merit -= knowledge.penalties(equation.effect, terms, equation.parents(design.size))
     return [terms[at] for at in np.argsort(-merit)[:NEIGHBOURS] if merit[at] > -3 * OCCAM]
