@@ -186,7 +186,9 @@ def _summary(rates: Any, before: Any, tolerance: float, steps: Any, stride: Any,
     erased = exponents < np.log(jnp.finfo(jnp.result_type(float)).eps) + 4  # all that is left of it is rounding
     sizes = xp.where(erased, 0, xp.abs(exponents))
     neutral = sizes * steps < 1.5  # no more than a power of time would give, so it only falls as 1 / time
-    allowed = tolerance * xp.maximum(xp.maximum(sizes, sizes[0]), E_FOLDS / stride * xp.where(neutral, 3, 0.1)) + 1e-7
+    # An erased direction shortens the stride, and says nothing of how fast the others are.
+    pace = xp.minimum(E_FOLDS / stride, xp.where(erased.any(), 3 * sizes.max(), np.inf))
+    allowed = tolerance * xp.maximum(xp.maximum(sizes, sizes[0]), pace * xp.where(neutral, 3, 0.1)) + 1e-7
     change = xp.abs(exponents - before.mean(axis=1))
     shortfall = xp.maximum(change / (allowed + 3 * (rates - before).std(axis=1) / root), strict * (se / allowed) ** 2)
     # Paths that all see the same Jacobian agree to the last digit, and then the remaining drift is the error.
