@@ -11,7 +11,7 @@ from ._state_training import Candidate, Split
 from ._subspace import Subspace, coherence_time
 
 LONGEST_WINDOW, MOST_STATES = 32, 24
-SHORTEST_PIECE, LONGEST_PIECE, MOST_PIECES = 4, 128, 800
+SHORTEST_PIECE, LONGEST_PIECE, MOST_PIECES = 4, 128, 1600
 # Pieces are taken from a long record in stretches of so many.
 STRETCH = 16
 # A curved start picks its units from so many.

@@ -17,7 +17,7 @@ from ._state_training import FINEST, Candidate, Split
 # the record's independent values, as in Akaike's criterion.
 STATE_PENALTY, STATE_VALUES = 0.03, 30
 # Without inputs it must gain this much more, in the logarithm of that error. The short paths of chaos hardly pin a
-# spare state down, and in a long run it carries the model off the attractor.
+# spare state down, and it would add an exponent that the system does not have.
 IDLE_STATE = 2.0
 # In standard units, no error counts as larger than this.
 BLOWN_UP = 100.0

@@ -12,7 +12,7 @@ from ._state_record import Segments
 
 # A path ends where it has magnified a change of its start so many times, as chaos does, or has strayed so many
 # standard deviations from the record.
-FREE_GROWTH, DRIVEN_GROWTH, FARTHEST = 10.0, 1000.0, 0.7
+FREE_GROWTH, DRIVEN_GROWTH, FARTHEST = 30.0, 1000.0, 0.7
 MOST_CUTS = 8
 # The precisions of the linear weights' prior, and of a weight that is to stay as it is.
 WEAK, FIXED = 1e-3, 1e10
