@@ -47,7 +47,7 @@ def heater():
         series = jxr.read(*sorted(folder.glob("sin_*.csv")), columns=columns)
         responses = {
             "linear_response": jxr.linear_response(series, inputs=["Q1"]),
-            "analyze": jxr.analyze(series, inputs=["Q1"]).response,
+            "analyze": jxr.analyze(series, inputs=["Q1"], horizon=900).response,
             "analyze, a level for each run": jxr.analyze(
                 series, inputs=["Q1"], adjust={"levels": True}, horizon=900
             ).response,

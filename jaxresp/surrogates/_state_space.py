@@ -147,6 +147,10 @@ class StateSpace(AbstractSurrogate):
     def next_row(self, state: jax.Array, noise: jax.Array) -> jax.Array:
         return self.step(state, noise)[: len(self.names)]
 
+    @property
+    def kick_spreads(self) -> bool:
+        return bool(self.record.inputs)
+
     def kick(self, state: jax.Array, push: jax.Array) -> jax.Array:
         """A pushed input reaches the outputs in its own row, if it acts directly. A pushed output takes the hidden
         states along, by their regression on the visible row."""
