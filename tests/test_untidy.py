@@ -153,3 +153,13 @@ def test_a_flag_in_the_last_row_changes_nothing():
     record = autoregression(PAIR, 400)
     plain, flagged = (jxr.analyze(values, horizon=6) for values in (record, np.c_[record, np.arange(400) == 399]))
     np.testing.assert_allclose(flagged.response.value, plain.response.value, atol=1e-9)
+
+
+def test_runs_that_relax_from_a_push_have_no_drift_of_their_own():
+    generator = np.random.default_rng(0)
+    runs = 0.05 * generator.standard_normal((20, 21, 6))
+    runs[:, 0] = generator.standard_normal((20, 6))
+    for row in range(1, 21):
+        runs[:, row] += np.linspace(0.6, 0.9, 6) * runs[:, row - 1]
+    runs += 0.1 * generator.standard_normal(runs.shape)
+    assert not {"levels", "drifts"} & codes(jxr.prepare(runs))

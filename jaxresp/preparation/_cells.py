@@ -27,7 +27,9 @@ def cleaned(series: Series, inputs: np.ndarray) -> Series:
             )
         if bad.any():
             values[bad] = np.nan
-            findings += (about(code, text.format(count=bad.sum(), names="{}"), series.names, bad.any(axis=0)),)
+            findings += (
+                about(code, text.format(count=bad.sum(), names="{}"), series.names, np.asarray(bad.any(axis=0))),
+            )
     return series if findings == series.findings else series.replace(values=values, findings=findings)
 
 

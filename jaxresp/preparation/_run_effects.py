@@ -8,7 +8,7 @@ are fitted in turn by expectation maximisation, which is restricted maximum like
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, fdtri
 
 from ..fitting import least_squares
 from ..series import Lagged, Scaling, Series, window_rows
@@ -150,7 +150,7 @@ def without_run_effects(probe: Probe, forced: bool, kinds: tuple[str, ...]) -> t
         1
     )
     length, found, bases, shown, period = len(series) / runs, None, {}, {}, 0.0
-    if not forced and (not carriers.any() or settles(probe) or probe.smooth[carriers].any()):
+    if not forced and (not carriers.any() or settles(probe) or probe.smooth[carriers].any() or _converge(series)):
         kinds = ()
     for kind in kinds:  # each is tested beside those that came before it
         if kind == "phases":
@@ -180,6 +180,14 @@ def without_run_effects(probe: Probe, forced: bool, kinds: tuple[str, ...]) -> t
     return after.series.replace(findings=(*series.findings, *findings), inflation=found.inflation), runs * len(
         bases
     ) * carriers
+
+
+def _converge(series: Series) -> bool:
+    """Whether the runs start apart and end together. They then relax from a push, as no level or drift would."""
+    firsts = np.flatnonzero(np.diff(series.trajectory, prepend=-1))
+    values = np.nan_to_num(Scaling.of(series.values).apply(series.values))
+    start, end = (values[rows].var(axis=0).sum() for rows in (firsts, firsts - 1))
+    return bool(start > end * fdtri(len(firsts) - 1, len(firsts) - 1, 0.95))
 
 
 def _shared_period(series: Series, ticks: np.ndarray, carriers: np.ndarray) -> float:

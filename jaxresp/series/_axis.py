@@ -150,7 +150,8 @@ def _steps(time: np.ndarray) -> tuple[float, float, float]:
     """The shares of the changes that have the median's sign, that are near it, and that equal it."""
     rises = np.diff(time[:50_000][~pd.isna(time[:50_000])]).astype(float)
     ratios = rises[rises != 0] / np.quantile(rises[rises != 0], 0.5, method="lower") if rises.any() else np.zeros(1)
-    return np.mean(ratios > 0), np.mean(np.abs(ratios - 1) < 0.15), np.mean(np.abs(ratios - 1) < 1e-4)
+    rising, near, even = np.mean([ratios > 0, np.abs(ratios - 1) < 0.15, np.abs(ratios - 1) < 1e-4], axis=1).tolist()
+    return rising, near, even
 
 
 def _holds(column: pd.Series, test: Callable[[str], bool]) -> bool:

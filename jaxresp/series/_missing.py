@@ -61,7 +61,7 @@ def _usual_codes(values: np.ndarray) -> list[tuple[int, float]]:
     extremes = np.stack([np.fmin.reduce(few), np.fmax.reduce(few)], axis=1)
     suspects = _among(extremes, np.concatenate([CODES, DOUBTFUL_CODES])).any(axis=1)
     for code in (code for code in COMMONEST_CODES if (extremes[:, 0] < code).any()):
-        suspects |= np.bincount(np.flatnonzero(values == code) % len(suspects), minlength=len(suspects)) > 9
+        suspects |= np.bincount(np.flatnonzero(values == code) % len(extremes), minlength=len(extremes)) > 9
     found = [(column, code) for column in np.flatnonzero(suspects).tolist() for code in _codes_of(values[:, column])]
     # A negative code that one column has shown is the whole table's, also where it lies among ordinary values.
     return [*found, *_everywhere(values, sorted({code for _, code in found if code < -99}))]

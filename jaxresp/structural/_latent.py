@@ -74,10 +74,17 @@ def with_inferred_state(
 
 
 def _may_hide_a_driver(account: Account) -> bool:
-    """A hidden driver with a memory correlates the noises of a pair, and makes one's past predict the other."""
+    """A hidden driver with a memory correlates the noises of a pair, and makes one's past predict the other.
+
+    It does so for every pair that it moves, which a sparse network of links within the row does not.
+    """
     size = len(account.loadings)
     lagged = np.array([eq._replace(terms=[t for t in eq.terms if t[0].lag]).parents(size) for eq in account.equations])
-    return bool(((account.same.dependence > -1) & (lagged | lagged.T)).any()) and not account.is_flow
+    moved = (dependent := account.same.dependence > -1).any(axis=0).sum()
+    return (
+        bool((dependent & (lagged | lagged.T)).any() and dependent.sum() > 0.6 * moved * (moved - 1))
+        and not account.is_flow
+    )
 
 
 def _has(values: Values, kind: Kind) -> bool:

@@ -57,4 +57,4 @@ def _noise_explains(account: Account, sensor: int) -> bool:
         )
         score -= (fresh * weights) @ equation.errors / equation.variance
         information += fresh**2 @ weights / equation.variance
-    return score > np.sqrt(information * max(LEAST_Z**2, LEAST_SHARE * lost))
+    return bool(score > np.sqrt(information * max(LEAST_Z**2, LEAST_SHARE * lost)))

@@ -92,7 +92,7 @@ class Subspace:
         _, states, inputs, change = self._transitions(count)
         slopes = least_squares(np.column_stack([states, inputs, np.ones(len(states))]), change).coefficients[:count].T
         decays, axes = np.linalg.eig(slopes)
-        return (np.abs(axes[:, np.abs(decays) * len(self.signals.age) < 1]) > 0.9).any(axis=1)
+        return np.asarray((np.abs(axes[:, np.abs(decays) * len(self.signals.age) < 1]) > 0.9).any(axis=1))
 
     def linear_errors(self, count: int, horizon: int) -> np.ndarray:
         """`[row]`: the mean square error of the linear model's simulation, so many rows after its start."""
