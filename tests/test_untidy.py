@@ -162,4 +162,4 @@ def test_runs_that_relax_from_a_push_have_no_drift_of_their_own():
     for row in range(1, 21):
         runs[:, row] += np.linspace(0.6, 0.9, 6) * runs[:, row - 1]
     runs += 0.1 * generator.standard_normal(runs.shape)
-    assert not {"levels", "drifts"} & codes(jxr.prepare(runs))
+    assert not {"levels", "drifts"} & {*codes(jxr.prepare(runs))}
