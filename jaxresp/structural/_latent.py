@@ -31,6 +31,15 @@ def with_inferred_state(
     account: Account, layout: Layout, noisy: np.ndarray, gaps: bool, memory: int
 ) -> tuple[Account, float]:
     """The best account, and the deviance that it saves over the given one. `noisy[variable]` are the suspects."""
+    try:
+        return _best_inferred(account, layout, noisy, gaps, memory)
+    except np.linalg.LinAlgError:  # a curved model's filter can diverge, and is then no rival
+        return account, 0.0
+
+
+def _best_inferred(
+    account: Account, layout: Layout, noisy: np.ndarray, gaps: bool, memory: int
+) -> tuple[Account, float]:
     size, rows = layout.values.shape
     # If one sensor is noisy, any may be. Events and counts have no such noise.
     measured = account.design.distinct[:size] > FEWEST_VALUES
