@@ -135,10 +135,9 @@ def _strengths(account: Account, posterior: Posterior) -> np.ndarray:
     """
     size, design, node = len(account.loadings), account.design, account.knowledge.node
     ratios = np.ones((size, design.size))
-    candidates, start = posterior.candidates, 0
-    for block in candidates.blocks:
-        places = range(start, start := start + len(block.mode))
-        for at, z in zip(places, block.z, strict=True):
+    candidates = posterior.candidates
+    for block, span in zip(candidates.blocks, candidates.spans, strict=True):
+        for at, z in enumerate(block.z, span.start):
             effect = candidates.effects[at]
             for factor in candidates.terms[at] if effect < size else ():
                 ratios[effect, factor.variable] = max(

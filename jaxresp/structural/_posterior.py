@@ -183,7 +183,8 @@ def _first_terms(candidates: Candidates, slab: Slab, present: np.ndarray, tree: 
     spans = candidates.spans
     owner = np.searchsorted([span.stop for span in spans], tree.term[live], "right")
     keys = owner * tree.links + tree.link[live]
-    for key in np.unique(keys, return_counts=True)[0][np.unique(keys, return_counts=True)[1] > 1].tolist():
+    distinct, counts = np.unique(keys, return_counts=True)
+    for key in distinct[counts > 1].tolist():
         (block, link), terms = divmod(key, tree.links), tree.term[live[keys == key]]
         own = Slab(*(part[:, terms] for part in slab))
         evidence = own.update(*candidates.blocks[block].jointly(terms - spans[block].start))[0]
