@@ -61,5 +61,6 @@ def test_response_and_record(name):
     kick = 1e-6 if name == "Robertson" else 0.01  # one of its concentrations is 2.5e-5
     result = jxr.response(system, 3 * system.dt, samples=256, kick=kick, burn_in=None if system.draw_count else 0)
     assert result.value.shape == (4, size, size) and result.effects == result.causes == system.names
-    np.testing.assert_allclose(result.value[0], np.eye(size), atol=1e-6)
+    # Where a kick spreads within its row, lag 0 is a difference of float32 states, over the kick.
+    np.testing.assert_allclose(result.value[0], np.eye(size), atol=1e-6 / (kick if system.kick_spreads else 1))
     assert np.isfinite(result.se).all() and (result.draws is not None) == (system.draw_count > 0)
