@@ -38,6 +38,8 @@ from ._starts import starts_of as starts_of
 from ._starts import stop_gradient as stop_gradient
 from ._tracing import frozen as frozen
 from ._tracing import is_traced as is_traced
+from ._tracing import iterate as iterate
 from ._tracing import kernel as kernel
 from ._tracing import namespace as namespace
 from ._tracing import refuse_gradient as refuse_gradient
+from ._tracing import when as when

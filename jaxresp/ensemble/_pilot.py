@@ -27,6 +27,7 @@ class Steady(enum.Enum):
 
     LINEARISATION = enum.auto()  # how the step and the effects answer a push
     INCREMENTS = enum.auto()  # that, and the steps of the coordinates that diffuse
+    EFFECTS = enum.auto()  # the linearisation, and the effects themselves
     LEVELS = enum.auto()  # every coordinate
 
 
@@ -150,7 +151,8 @@ class Pilot:
         sizes = xp.maximum(
             xp.sqrt((change**2).mean(axis=1)), 64 * jnp.finfo(states.dtype).eps * xp.abs(states[-1]).max(1)
         )
-        found = linearisation(self.model, states, sizes.astype(states.dtype), self.steady is Steady.INCREMENTS)
+        also = self.steady is Steady.INCREMENTS, self.steady is Steady.EFFECTS
+        found = linearisation(self.model, states, sizes.astype(states.dtype), *also)
         return tuple(map(xp.asarray, found))  # type: ignore
 
     def memory(self, before: Any, after: Any) -> Any:

@@ -40,12 +40,12 @@ def _probe(model: Model, states: Any, draws: Any) -> Probe:
 
 
 @kernel.brief
-def linearisation(model: Model, states: Any, sizes: Any, increments: Any) -> tuple[jax.Array, jax.Array]:
+def linearisation(model: Model, states: Any, sizes: Any, increments: Any, levels: Any) -> tuple[jax.Array, jax.Array]:
     """What a response depends on, at `[n, state, path]`: `[n, feature, path]`, and the rounding `[feature]` of each.
 
     The features are the slopes of the step and of the effects along one direction, whose elements have about the
-    given `sizes`; whether the condition holds; and if `increments`, the step's change itself. A phase that
-    winds on leaves them as they were, whereas a coordinate that has yet to settle does not.
+    given `sizes`; whether the condition holds; if `increments`, the step's change itself; and if `levels`, the effects.
+    A phase that winds on leaves them as they were, whereas a coordinate that has yet to settle does not.
     """
     system, eps = model.system, jnp.finfo(states.dtype).eps
     largest = jnp.abs(states).max(axis=(0, 2))
@@ -67,8 +67,8 @@ def linearisation(model: Model, states: Any, sizes: Any, increments: Any) -> tup
                 readings[0],
                 (changes[0] - changes[1], readings[0] - readings[1]),
             )
-        parts = slopes[0], increments * change, slopes[1], 1.0 * model.admits(state)[None]
-        return jnp.concatenate(parts), jnp.abs(slopes[1] if by_tangents else effects)
+        parts = slopes[0], increments * change, slopes[1], levels * effects, 1.0 * model.admits(state)[None]
+        return jnp.concatenate(parts), jnp.abs(jnp.concatenate([slopes[1] if by_tangents else effects, effects]))
 
     with jax.default_matmul_precision("highest"):
         values, effects = lax.map(jax.vmap(features, -1, -1), states)
