@@ -127,6 +127,11 @@ class AbstractSystem(eqx.Module):
         """How many draws of the parameters show the uncertainty of a fit."""
         return 0
 
+    @property
+    def fit_digest(self) -> str:
+        """The same for all results whose draws are those of one fit."""
+        return ""
+
     def cautions(self, steps: int) -> tuple[str, ...]:
         """What a reader should know of a run of this many steps, such as that a fit is unstable."""
         return ()

@@ -14,7 +14,7 @@ from ..errors import NumericalError
 from ..findings import Finding
 from ..fitting import LinearProblem, impulse_response, instability, spread_of
 from ..preparation import prepare
-from ..results import Response
+from ..results import ORTHOGONAL, Response
 from ..series import Lagged, Series, as_series, check_response_size, usable
 
 SHORTEST_HORIZON, LONGEST_HORIZON, LONGEST_WITH_INPUTS = 10, 400, 1000
@@ -124,7 +124,7 @@ def assemble(
         **spread_of(curves[0], curves[1:]) if drawn else {"scatter": curves[1:] - curves[0]},
         inputs=inputs,
         unit=series.unit,
-        quantity="response to orthogonal shocks" if shocks else "response",
+        quantity=ORTHOGONAL if shocks else "response",
         findings=(
             *series.findings,
             Finding("method", f"The response comes from {how}, with lags={table.lags} on {len(table):,} rows."),

@@ -1,6 +1,6 @@
 """`linear_response`: the response of the best linear description of a record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from ..series import Series
 from ._bases import Polynomials
 from ._curves import assemble, block_count, cautioned, record_of, steps_to, with_inputs_held
 from ._direct import direct_curves, from_lag_zero, reachable
+from ._instrument import instrumented_response
 
 
 def linear_response(
@@ -28,6 +29,7 @@ def linear_response(
     ridge: float | str | None = None,
     lasso: float | str | None = None,
     orthogonal: bool = False,
+    instrument: Mapping[str, str] | None = None,
     draws: int | None = None,
     adjust: Any = "auto",
     key: Any = None,
@@ -39,18 +41,25 @@ def linear_response(
         horizon: The last lag, in the unit of `dt`. By default, long enough for the response to die away.
         lags: Rows of memory. By default they are chosen on held-out data, and a ridge is added if rows are scarce.
         method: "markov" takes powers of the one-step fit, and is the more precise. "direct" regresses each lag by
-            itself, and survives hidden variables and memory beyond `lags`.
+            itself, and survives hidden variables and memory beyond `lags`. With an instrument, "proxy" is the plain
+            proxy SVAR, whose bands are narrower, but hold only if the variables' errors reveal the shock.
         inputs: The variables that are set from outside. A kick to one lasts one row.
         ridge: A penalty on the squares of the standardised coefficients, or "auto" to cross-validate one.
         lasso: The same, on their absolute values.
         orthogonal: In place of unit kicks, use uncorrelated shocks of one standard deviation. Each moves its own
             variable and those in later columns at once.
+        instrument: `{cause: column}`, where the column moves with that cause's own shock, in the same row, and with no
+            other. It is no variable, and may be missing. The result has just that cause, with Anderson-Rubin bands.
         draws: Bootstrap refits for the bands. By default 1,000, or fewer for a large response. The direct method
             needs them only with a penalty.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: A JAX key or an integer seed.
     """
-    direct = arguments.choice("method", method, ("markov", "direct")) == "direct"
+    direct = arguments.choice("method", method, ("markov", "direct", *["proxy"] * bool(instrument))) == "direct"
+    if instrument is not None:
+        if orthogonal or ridge is not None or lasso is not None or isinstance(series, jax.core.Tracer):
+            raise InputError("An instrument goes with neither orthogonal=, ridge=, lasso= nor a traced record.")
+        return instrumented_response(series, instrument, horizon, lags, method, inputs, draws, adjust, key)
     if isinstance(series, jax.core.Tracer):
         if direct or horizon is None or isinstance(lags, str) or lasso is not None or isinstance(ridge, str):
             raise InputError("A traced record needs numbers for horizon and lags, the markov method and a fixed ridge.")

@@ -31,6 +31,7 @@ from ._resampling import block_sums as block_sums
 from ._resampling import folds as folds
 from ._resampling import multipliers as multipliers
 from ._resampling import spread_of as spread_of
+from ._resampling import student_multipliers as student_multipliers
 from ._selection import FALSE_ALARM as FALSE_ALARM
 from ._selection import Selection as Selection
 from ._selection import select_terms as select_terms

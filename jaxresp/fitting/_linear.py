@@ -27,6 +27,7 @@ class LinearFit(NamedTuple):
     covariances: Array  # [1 + draw, target, target]: of the residuals
     inverse: Array | None  # of the Gram matrix, if the draws are those of least squares
     penalty: Penalty
+    multipliers: np.ndarray  # [draw, block]: those behind the draws
 
 
 def fit_linear(
@@ -64,7 +65,8 @@ def fit_linear(
     weights = generator.dirichlet(np.ones(blocks), draws) * blocks / freedom
     covariances = xp.concat([covariance[None], xp.tensordot(weights, squares, 1)])
     coefficients = centre if penalty.plain else penalty.solve(whole[:terms], terms, free)
-    return LinearFit(coefficients, drawn, centre, covariances, None if prior.any() else inverse, penalty)
+    multipliers = np.concatenate([half, -half])[:draws]
+    return LinearFit(coefficients, drawn, centre, covariances, None if prior.any() else inverse, penalty, multipliers)
 
 
 def _scores(table: Lagged, batch: slice, ahead: int, coefficients: Array, inverse: Array | None) -> tuple[Array, Array]:

@@ -99,6 +99,7 @@ def assemble(
         step_error=None if step_error is None else step_error * units,
         mean_square=curves.square * units**2,
         kick=recipe.sizes / experiment.causes.norms,
+        linear_range=experiment.scales.reach / experiment.causes.norms,
         methods=(recipe.early, recipe.late),
         choice=(np.arange(experiment.grid.lags) >= curves.switch).astype(np.int32),
         status=status,

@@ -109,6 +109,7 @@ def response(
         unit=system.unit,
         quantity="response of the variance" if squares else "response",
         time=at,
+        fit="" if model.traced else system.fit_digest,
         findings=() if model.traced else system.cautions(math.ceil(horizon / system.dt)),
     )
     grid = dataclasses.replace(grid, stride=grid.stride * substeps)

@@ -1,3 +1,5 @@
+from ._bands import Band as Band
+from ._bands import Uncertain as Uncertain
 from ._check import ModelCheck as ModelCheck
 from ._curves import Curves as Curves
 from ._equations import Equations as Equations
@@ -9,6 +11,7 @@ from ._layout import circle as circle
 from ._layout import ties as ties
 from ._lyapunov import GeneralizedLyapunov as GeneralizedLyapunov
 from ._lyapunov import Lyapunov as Lyapunov
+from ._response import ORTHOGONAL as ORTHOGONAL
 from ._response import Response as Response
 from ._status import Status as Status
 from ._trajectories import Trajectories as Trajectories

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
-from ._response import Response
+from ._response import CUMULATIVE, Response
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ class FrequencyResponse:
 
     @classmethod
     def of(cls, response: Response, frequencies: Any) -> "FrequencyResponse":
-        if response.quantity == "cumulative response":
+        if response.quantity.endswith(CUMULATIVE):
             raise InputError("Take the frequency response of the response itself, not of its cumulative.")
         lags, step, curve = len(response.curve), response.step, np.asarray(response.curve)
         given = np.fft.rfftfreq(2 * lags - 2, step) if frequencies is None else np.array(frequencies, float, ndmin=1)

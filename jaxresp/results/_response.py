@@ -2,24 +2,30 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
 import jax.core
-import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments, storage
+from ..arrays import Array, namespace
 from ..dynamics import expand_names
 from ..errors import InputError
+from . import _derived
+from ._bands import Band, Uncertain
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
     from ._frequency import FrequencyResponse
+
+AXES, PARTS = ("effects", "causes"), ("curve", "scatter", "draws", "step_error")
+ORTHOGONAL, SOME_SHOCKS = "response to orthogonal shocks", "response to an orthogonal shock"
+CUMULATIVE, DIFFERENCE = "cumulative response", "difference in "
 
 
 class Response(eqx.Module):
@@ -33,6 +39,10 @@ class Response(eqx.Module):
         time: The time of the kick, if one was chosen.
         mean_square: The mean square of single responses to a central kick of size `kick`.
         kick: `[cause]`, the size of the finite kicks.
+        linear_range: `[cause]`, about the largest push to which a nonlinear model responds linearly.
+        first_stage: `[draw, cause]`, each draw of an instrument's first stage over its estimate.
+        first_stage_f: `[cause]`, the F statistic of that first stage.
+        fit: A digest of the fit behind `draws`, by which a difference knows that two responses share them.
         choice: `[lag]`, which of `methods` gave each lag of `curve`.
         samples: How many starts were kicked.
         status: A `Status`. A plain call raises instead, so this matters under `jit`, `vmap` and `grad`.
@@ -64,6 +74,10 @@ class Response(eqx.Module):
     findings: tuple[str, ...] = eqx.field(static=True, default=())
     step_error: Any = None
     time: Any = None
+    linear_range: Array = None
+    first_stage: Array = None
+    first_stage_f: Array = None
+    fit: str = eqx.field(static=True, default="")
 
     @property
     def lags(self) -> np.ndarray:
@@ -104,47 +118,69 @@ class Response(eqx.Module):
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The low and high ends of a band that holds each value with probability `level`."""
-        from scipy.special import ndtri, stdtrit
-
-        tail, value = (1 - arguments.fraction("level", level)) / 2, np.asarray(self.value)
-        degrees = 1 if self.scatter is None else max(self.scatter.shape[-4] - 1, 1)
-        sampling = stdtrit(degrees, 1 - tail) * np.sqrt(np.asarray(self._sampling_variance()))
-        sampling = np.hypot(sampling, ndtri(1 - tail) * np.sqrt(np.asarray(self._step_variance())))
-        if self.draws is None:
-            return value - sampling, value + sampling
-        low, high = np.quantile(self._shown(self.draws), [tail, 1 - tail], axis=-4, method="weibull")
-        below, above = np.maximum(value - low, 0), np.maximum(high - value, 0)
-        return value - np.hypot(below, sampling), value + np.hypot(above, sampling)
+        return self._uncertain(self._shown).band(level)[1:]
 
     def cumulative(self) -> "Response":
         """The response to a unit forcing that stays on: a held level of an input, or else a rate."""
-        if self.quantity == "cumulative response":
+        if self.quantity.endswith(CUMULATIVE):
             raise InputError("This response is already cumulative. Use the one that it was made from.")
-        return self.mapped(self._accumulate, quantity="cumulative response")
+        return self.mapped(self._accumulate, quantity=DIFFERENCE * self.quantity.startswith(DIFFERENCE) + CUMULATIVE)
 
-    def forced(self, forcing: Any) -> Any:
-        """`[time, effect]`: the mean changes under `forcing[time, cause]`, each row held until the next lag."""
-        steps = dataclasses.replace(self, scatter=None, draws=None, step_error=None).cumulative().value
-        xp = _namespace(steps, forcing)
-        forcing = xp.asarray(forcing, float)
-        forcing = forcing[:, None] if forcing.ndim == 1 else forcing
-        if forcing.ndim != 2 or forcing.shape[1] != len(self.causes) or len(forcing) == 0:
+    def forced(self, forcing: Array, *, level: float | None = None) -> Array | Band:
+        """`[time, effect]`: the mean changes under `forcing[time, cause]`, each row held until the next lag.
+
+        This is linear in the forcing, and warns if that is too large for a nonlinear model: use `jaxresp.intervene`.
+        With a `level`, the result is `(value, low, high)`.
+        """
+        forcing = _derived.checked_forcing(forcing, self.causes, len(self.lags), self.stride * self.step)
+        bare = self if level else dataclasses.replace(self, scatter=None, draws=None, step_error=None)
+        steps = bare.cumulative()._uncertain(self._shown)
+        if steps.first_stage is not None and level and len(self.causes) > 1:
+            raise InputError("Each instrument has bands of its own. Take one with response.select(causes=[...]).")
+        self._check_linear(forcing, steps.value)
+        changes = jax.tree.map(lambda curves: _derived.superposed(curves, forcing).sum(axis=-1), steps[:4])
+        below = None if steps.first_stage is None else steps.first_stage[..., 0]
+        return changes[0] if level is None else Uncertain(*changes)._replace(first_stage=below).band(level)
+
+    def variance_shares(self, *, level: float | None = None) -> Array | Band:
+        """`[lag, effect, cause]`: each orthogonal shock's share in the variance of the error of a forecast.
+
+        This is the forecast error variance decomposition, for forecasts `lag + 1` rows ahead. With a `level`, the
+        result is `(value, low, high)`.
+        """
+        if self.quantity != ORTHOGONAL:
             raise InputError(
-                f"forcing must be [time, cause] with a column for each of {arguments.listed(self.causes)}, "
-                f"but its shape is {forcing.shape}."
+                "Variance shares need the responses to all orthogonal shocks. Take them straight from "
+                "jaxresp.linear_response(series, horizon, orthogonal=True)."
             )
-        if len(forcing) > len(steps):
-            raise InputError(
-                f"forcing has {len(forcing)} rows, but the response has {len(steps)} lags. "
-                f"Compute it with horizon={(len(forcing) - 1) * self.stride * self.step:g} or more."
-            )
-        if xp is np and not np.isfinite(forcing).all():
-            raise InputError(f"forcing is not finite in row {np.argmin(np.isfinite(forcing).all(axis=1)) + 1}.")
-        changes, size = xp.diff(forcing, axis=0, prepend=0), 2 * len(forcing)
-        product = xp.einsum(
-            "fec,fc->fe", xp.fft.rfft(steps[: len(forcing)], size, axis=0), xp.fft.rfft(changes, size, axis=0)
+        shares = jax.tree.map(self._shown, _derived.variance_shares(self._uncertain(lambda array: array)))
+        return shares.value if level is None else Band(*np.clip(shares.band(level), 0, 1))
+
+    def __sub__(self, other: "Response") -> "Response":
+        """The difference, over the lags, effects and causes that both have. Errors that the two share cancel."""
+        if not isinstance(other, Response):
+            return NotImplemented
+        kinds = [(own.quantity.removeprefix(DIFFERENCE), own.step) for own in (self, other)]
+        if kinds[0][0] != kinds[1][0] or not np.isclose(self.step, other.step):
+            first, second = (f"a {quantity} every {step:g}" for quantity, step in kinds)
+            raise InputError(f"Cannot subtract {second} from {first}. Compute both with the same settings.")
+        effects, causes = ([name for name in getattr(self, axis) if name in getattr(other, axis)] for axis in AXES)
+        if not effects or not causes:
+            raise InputError(f"These responses have no {'cause' if effects else 'effect'} in common.")
+        lags = min(own.curve.shape[-3] for own in (self, other))
+        first, second = (own.select(causes=causes, effects=effects) for own in (self, other))
+        estimates = (own._uncertain(lambda array: array[..., :lags, :, :]) for own in (first, second))
+        found = _derived.difference(*estimates, paired=len({self.fit, other.fit} - {""}) < 2)
+        return dataclasses.replace(
+            first,
+            **dict(zip(PARTS, found, strict=False)),
+            first_stage=None if found.first_stage is None else found.first_stage[:, 0, 0],
+            **dict.fromkeys(("mean_square", "kick", "keys", "time", "linear_range", "first_stage_f")),
+            choice=None if self.choice is None else self.choice[:lags],
+            status=namespace(self.status, other.status).maximum(self.status, other.status),
+            quantity=DIFFERENCE + kinds[0][0],
+            findings=tuple(dict.fromkeys(self.findings + other.findings)),
         )
-        return xp.fft.irfft(product, size, axis=0)[: len(forcing)]
 
     def frequency(self, frequencies: Any = None) -> "FrequencyResponse":
         """The gain and phase under a steady sine forcing, at frequencies in cycles for each unit of time."""
@@ -164,7 +200,7 @@ class Response(eqx.Module):
 
     def mapped(self, linear: Any, **changes: Any) -> "Response":
         """The result of a linear function of `[..., lag, effect, cause]`, with bands that follow from it."""
-        parts = {name: getattr(self, name) for name in ("curve", "scatter", "draws", "step_error")}
+        parts = {name: getattr(self, name) for name in PARTS}
         return dataclasses.replace(self, **jax.tree.map(linear, parts) | {"mean_square": None} | changes)
 
     def select(self, *, causes: Iterable[str] | None = None, effects: Iterable[str] | None = None) -> "Response":
@@ -174,10 +210,12 @@ class Response(eqx.Module):
         )
         columns = np.array(arguments.positions("causes", expand_names(causes or self.causes, self.causes), self.causes))
         pick = lambda array: array[..., rows[:, None], columns]
+        by_cause = {name: getattr(self, name) for name in ("kick", "linear_range", "first_stage", "first_stage_f")}
         return self.mapped(
             pick,
             mean_square=jax.tree.map(pick, self.mean_square),
-            kick=None if self.kick is None else self.kick[..., columns],
+            **jax.tree.map(lambda array: array[..., columns], by_cause),
+            quantity=SOME_SHOCKS if self.quantity == ORTHOGONAL and len(columns) < len(self.causes) else self.quantity,
             effects=tuple(self.effects[row] for row in rows),
             causes=tuple(self.causes[column] for column in columns),
         )
@@ -267,22 +305,22 @@ class Response(eqx.Module):
     def _step_variance(self) -> Any:
         return 0.0 if self.step_error is None else self._shown(self.step_error) ** 2
 
-    def _accumulate(self, curve: Any) -> Any:
-        """The running integral over lags."""
-        xp = _namespace(curve)
-        total = xp.cumsum(curve, axis=-3)
-        if not self.continuous:  # a push that is added in one step shows in the next
-            return xp.where(np.isin(self.causes, self.inputs), total, (total - curve) * self.step)
-        trapezoid = total - (curve + curve[..., :1, :, :]) / 2
-        if curve.shape[-3] < 3:
-            return trapezoid * self.step
-        # The Euler-Maclaurin end correction makes the rule fourth order.
-        before = 3 * curve[..., :1, :, :] - 3 * curve[..., 1:2, :, :] + curve[..., 2:3, :, :]
-        after = 3 * curve[..., -1:, :, :] - 3 * curve[..., -2:-1, :, :] + curve[..., -3:-2, :, :]
-        padded = xp.concatenate([before, curve, after], axis=-3)
-        slope = (padded[..., 2:, :, :] - padded[..., :-2, :, :]) / 2
-        return (trapezoid - (slope - slope[..., :1, :, :]) / 12) * self.step
+    def _uncertain(self, part: Callable[[Array], Array]) -> Uncertain:
+        """A part of each array, with groups and draws first, also in a batch."""
+        curve, scatter, draws, step_error = jax.tree.map(part, [getattr(self, name) for name in PARTS])
+        scatter, draws = jax.tree.map(lambda array: namespace(array).moveaxis(array, -4, 0), (scatter, draws))
+        below = None if self.first_stage is None else self.first_stage[:, None, None]
+        return Uncertain(curve, scatter, draws, step_error, below)
 
+    def _accumulate(self, curve: Array) -> Array:
+        return _derived.integral(curve, self.step, self.continuous, np.isin(self.causes, self.inputs))
 
-def _namespace(*arrays: Any) -> Any:
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+    def _check_linear(self, forcing: Array, steps: Array) -> None:
+        if self.linear_range is None or self.mean_square is None or namespace(forcing, steps) is not np:
+            return
+        if _derived.is_uneven(self.curve, self.mean_square):
+            # For a unit peak of its response, each effect moves about as far as the cause does.
+            peaks = np.abs(self.curve).max(axis=0)
+            moved = np.abs(_derived.superposed(steps, forcing)).max(axis=0) / np.where(peaks > 0, peaks, np.nan)
+            moved = np.where(np.isin(self.causes, self.inputs), np.abs(forcing).max(axis=0), np.fmin.reduce(moved))
+            _derived.warn_if_large(np.nan_to_num(moved), self.linear_range, self.causes)

@@ -68,7 +68,7 @@ SCHEMAS = {
     "Response": Schema(
         "results._response.Response",
         "curve effects causes step methods scatter draws mean_square kick choice status keys source samples stride "
-        "continuous inputs unit quantity findings step_error time",
+        "continuous inputs unit quantity findings step_error time linear_range first_stage first_stage_f fit",
     ),
     "FrequencyResponse": Schema(
         "results._frequency.FrequencyResponse", "frequencies value deviations effects causes unit"

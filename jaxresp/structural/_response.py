@@ -56,6 +56,8 @@ def simulated_response(fit: Structure, steps: int, life: int, key: object, drawn
         **spread,
         mean_square=squares * units**2,
         kick=model.scaling.scale * NUDGE,
+        linear_range=model.scaling.scale,
+        fit=model.fit_digest,
         samples=paths,
         continuous=model.continuous,
         inputs=model.inputs,

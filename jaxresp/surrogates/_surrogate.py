@@ -1,6 +1,7 @@
 """What all learned systems share."""
 
 import abc
+import hashlib
 import os
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
@@ -12,7 +13,7 @@ import numpy as np
 
 from .. import arguments, storage
 from ..dynamics import AbstractSystem, Origin
-from ..ensemble import GROUPS, namespace
+from ..ensemble import GROUPS, is_traced, namespace
 from ..series import Scaling, Series, Windows
 
 # Not a power of two, so that evenly spaced origins come from every stretch of the record.
@@ -77,6 +78,13 @@ class AbstractSurrogate(AbstractSystem):
     @property
     def draw_count(self) -> int:
         return 0 if self.draws is None else len(jax.tree.leaves(self.draws)[0])
+
+    @property
+    def fit_digest(self) -> str:
+        if is_traced(self.draws):
+            return ""
+        first = b"".join(np.asarray(leaf[0], np.float32).tobytes() for leaf in jax.tree.leaves(self.draws))
+        return hashlib.blake2b(first, digest_size=8).hexdigest()
 
     @property
     def lags(self) -> int:
