@@ -8,6 +8,7 @@ nav:
       - Files: files.md
       - Real records, and the assumptions: real-records.md
       - The structural model: structural-model.md
+      - Seasons and regimes: seasons.md
       - The report: report.md
       - Graphs: graphs.md
       - Responses: records.md

@@ -106,6 +106,7 @@ def compare(fit: Structure, life: int, spare: bool, key: Any) -> Comparison:
     biased = (
         account.inferred is not None
         or account.loadings.size
+        or fit.model.context is not None
         or account.same.pervasive
         or account.knowledge.forbidden_lags
         or instability(fit.model.slopes, FEWEST_CHECKED)
@@ -115,7 +116,7 @@ def compare(fit: Structure, life: int, spare: bool, key: Any) -> Comparison:
         return Comparison()
     table = Lagged.of(series, lags + spare)
     ahead = min(max(life, FEWEST_CHECKED), len(table) // ROWS_PER_LAG, max(5, MOST_VALUES // size**2))
-    model = simulated_response(fit, max(ahead, 1), life, key, drawn=False)
+    model = simulated_response(fit, max(ahead, 1), life, key, drawn=False)[0]
     basis = Polynomials() if fit.model.linear else best_basis(table, ladder(table), for_score=True)
     units = table.scaling.scale[:, None] / table.scaling.scale
     direct = Direct(series, table, basis, driven, model.curve[0] / units)

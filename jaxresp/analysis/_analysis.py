@@ -3,6 +3,7 @@
 import dataclasses
 import html
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..outputs import write_outputs
@@ -33,6 +34,7 @@ class Analysis:
         settings: The arguments of `analyze` that give this result again.
         field: The `Field` whose modes or regions are the variables, if the record was gridded.
         check: How well the model predicts, and how it compares with a direct estimate.
+        responses: The response to a push in each month, from 1 to 12, or under each label. Empty if nothing varies.
         equations: Short equations for the links, if they were asked for.
     """
 
@@ -45,6 +47,7 @@ class Analysis:
     field: "Field | None" = None
     check: ModelCheck | None = None
     equations: "Derivation | None" = None
+    responses: Mapping[object, Response] = dataclasses.field(default_factory=dict)
 
     def links(self) -> "pd.DataFrame":
         """The links, best supported first, each with the peak of its response and that peak's 95% interval."""

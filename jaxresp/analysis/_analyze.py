@@ -5,8 +5,9 @@ from typing import Any
 
 from ..discovery import Links, Question
 from ..errors import InputError
+from ..findings import Finding
 from ..preparation import Field
-from ..series import Series, as_series, screen
+from ..series import By, Series, screen, with_labels
 from ._analysis import Analysis
 from ._hidden_states import with_hidden_states
 from ._responses import checked_response
@@ -20,6 +21,7 @@ def analyze(
     inputs: Iterable[str] = (),
     require: Links = (),
     forbid: Links = (),
+    by: By = "auto",
     fdr: float = 0.05,
     adjust: Any = "auto",
     modes: int | None = None,
@@ -37,6 +39,8 @@ def analyze(
         inputs: The variables that are set from outside, which nothing causes.
         require: Links `(cause, effect)` or `(cause, effect, lag)` known to exist, with the lag in units of `dt`.
         forbid: Links that are known not to. Both bind the graph, the model and the response.
+        by: What the dynamics may vary with: "month", "none", a column's name, or one label for each row or run.
+            "auto" is "month" for a record with dates that spans three years. A label applies to the effect's row.
         fdr: The expected share of false links among those found.
         adjust: "auto", "none", or steps to override such as `{"trend": 2, "cycles": [12]}`, as in `prepare`.
         modes: For a gridded record, how many modes to reduce it to. A `Field` offers more choices.
@@ -45,11 +49,15 @@ def analyze(
     Returns:
         The `Analysis`: its graph, response and model, and `findings` that name each step and each caution.
     """
-    field, series = _reduced(series, modes)
+    field, series, named = _reduced(series, modes, by)
     inputs, known = [inputs] if isinstance(inputs, str) else list(inputs), {"require": [*require], "forbid": [*forbid]}
     question = Question.of(series, fdr, inputs, None, None, known["require"], known["forbid"], by_lag=True)
-    graph, fit, response, check = checked_response(question.about(screen(series)), horizon, lags, adjust, key)
+    graph, fit, response, responses, check = checked_response(
+        question.about(screen(series)), horizon, lags, named, adjust, key
+    )
     findings = dict.fromkeys([*graph.findings, *response.findings[1:]])
+    if named not in ("auto", "none") and not responses:
+        findings[Finding("constant", f"Nothing was found to vary with the {named}, so one response serves.")] = None
     settings = {
         "horizon": float(response.lags[-1]),
         "lags": lags,
@@ -59,15 +67,21 @@ def analyze(
         "key": key,
     }
     settings |= {name: value for name, value in (known | {"modes": modes}).items() if value}
-    analysis = Analysis(fit.series, graph, response, fit.model, tuple(findings), settings, field=field, check=check)
-    bound = lags != "auto" or any(known.values())  # hidden states have no lags or links that could obey these
+    settings |= {} if named == "auto" else {"by": named}
+    analysis = Analysis(
+        fit.series, graph, response, fit.model, tuple(findings), settings, field, check, None, responses
+    )
+    bound = lags != "auto" or any(known.values()) or responses  # hidden states have no lags, links or labels
     return analysis if bound else with_hidden_states(analysis, inputs, horizon is None, key)
 
 
-def _reduced(data: Any, modes: int | None) -> tuple[Field | None, Series]:
-    """The field, if the data are one, and the variables to analyse."""
-    if not isinstance(data, Field) and (data := as_series(data)).field is not None:
-        data = Field(data, modes=modes)
+def _reduced(data: Any, modes: int | None, by: By) -> tuple[Field | None, Series, str]:
+    """The field, if the data are one, the variables to analyse, and the name of what they may vary with."""
+    series, named = with_labels(data, by)
+    field = data if isinstance(data, Field) else None
+    if series.field is not None:
+        field = Field(series, modes=modes)
+        series = field.series.replace(labels=series.labels)
     elif modes is not None:
-        raise InputError(f"modes reduces a gridded record, but this is already a {data}.")
-    return (data, data.series) if isinstance(data, Field) else (None, data)
+        raise InputError(f"modes reduces a gridded record, but this is already a {field or series}.")
+    return field, series, named

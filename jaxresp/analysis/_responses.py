@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from .. import arguments
@@ -21,43 +22,47 @@ ENLARGEMENTS = 2
 
 
 def checked_response(
-    question: Question, horizon: float | None, lags: int | str, adjust: Any, key: Any
-) -> tuple[Graph, Structure, Response, ModelCheck]:
+    question: Question, horizon: float | None, lags: int | str, by: str, adjust: Any, key: Any
+) -> tuple[Graph, Structure, Response, dict[object, Response], ModelCheck]:
     """The one fit, and what is read from it. A model that the direct estimate contradicts is given more lags."""
     wanted = None if horizon is None else arguments.time_grid("horizon", horizon, None, question.series.dt)[0]
     check_response_size(wanted or 1, len(question.series.names))
     question = question.prepared(adjust)
     for attempt in range(ENLARGEMENTS + 1):
-        graph, fit = answer(question, lags, drawn=True, key=key)
+        graph, fit = answer(question, lags, by=by, drawn=True, key=key)
         life = lifetime(fit.model.slopes, fit.account.knowledge.driven, fit.rows)
         check = compare(fit, life, lags == "auto", key)
         if check.mismatch is None or lags != "auto" or attempt == ENLARGEMENTS:
             break
         more = check.mismatch.missing_terms() - question.forbidden_lags
         question = dataclasses.replace(question, required_lags=question.required_lags | more)
-    model = _response(fit, wanted or check.reach(life), life, wanted is None, key)
+    model, responses = _response(fit, wanted or check.reach(life), life, wanted is None, key)
     response, direct = check.reported(model)
     findings = (_method(fit), *fit.model.cautions(len(response.curve) - 1), *model.findings, *check.findings)
     errors = {"own past": 1.0, _name(fit.model): fit.relative_error()}
     summary = ModelCheck(errors, _name(fit.model), model, direct, check.mismatch is None)
-    return graph, fit, dataclasses.replace(response, findings=findings), summary
+    return graph, fit, dataclasses.replace(response, findings=findings), responses, summary
 
 
-def _response(fit: Structure, steps: int, life: int, may_shorten: bool, key: Any) -> Response:
-    response, model = simulated_response(fit, steps, life, key), fit.model
+def _response(
+    fit: Structure, steps: int, life: int, may_shorten: bool, key: Any
+) -> tuple[Response, dict[object, Response]]:
+    (response, responses), model = simulated_response(fit, steps, life, key), fit.model
     units = model.scaling.scale / model.scaling.scale[:, None]
     error = 0 if response.scatter is None else np.linalg.norm(response.scatter * units)
-    if not model.linear and not error < MOST_SAMPLING_ERROR * max(np.linalg.norm(response.curve[1:] * units), 1):
+    if model.curved and not error < MOST_SAMPLING_ERROR * max(np.linalg.norm(response.curve[1:] * units), 1):
         from ._kicks import kick
 
-        return kick(model, steps, may_shorten, key)
+        starting = lambda label: eqx.tree_at(lambda model: model.record.states, model, model.starts(label))
+        response = kick(model, steps, may_shorten, key)
+        return response, {label: kick(starting(label), len(response.curve) - 1, False, key) for label in responses}
     if not (np.abs(response.curve) < 1e100).all():
         raise NumericalError("The response overflows: the fit is unstable. Shorten the horizon, or use more rows.")
-    return response
+    return response, responses
 
 
 def _name(model: StructuralModel) -> str:
-    return f"{'linear' if model.linear else 'nonlinear'} {model.kind}"
+    return f"{'nonlinear' if model.curved else 'linear'} {model.kind}"
 
 
 def _method(fit: Structure) -> Finding:

@@ -10,9 +10,9 @@ from scipy.special import expit
 from .. import arguments
 from ..errors import InputError
 from ..findings import Finding
-from ..preparation import Field, prepare
+from ..preparation import prepare
 from ..results import Graph
-from ..series import as_series, usable
+from ..series import By, usable, with_labels
 from ..structural import Knowledge, Structure, fit_structure
 from ._question import Groups, Links, Question
 
@@ -27,6 +27,7 @@ def discover(
     targets: Iterable[str] | None = None,
     require: Links = (),
     forbid: Links = (),
+    by: By = "auto",
     adjust: Any = "auto",
     key: Any = None,
 ) -> Graph:
@@ -45,23 +46,24 @@ def discover(
         targets: The nodes whose causes are wanted. By default, all.
         require: Links `(cause, effect)` or `(cause, effect, lag)` known to exist, with the lag in units of `dt`.
         forbid: Links that are known not to.
+        by: What links may vary with, as in `analyze`. By default the season, if the record has dates.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`.
         key: Accepted as by every verb. The graph does not depend on it.
 
     Returns:
         The `Graph`, with each link's probability, p-value, delay and size.
     """
-    series = series.series if isinstance(series, Field) else as_series(series)
+    series, by = with_labels(series, by)
     if series.field is not None:  # its nodes are the modes that preparation finds
         series, adjust = prepare(series, adjust=adjust), "auto"
     question = Question.of(series, fdr, inputs, targets, groups, require, forbid, by_lag=True).about(usable(series))
-    return answer(question.prepared(adjust), lags, drawn=False, key=key)[0]
+    return answer(question.prepared(adjust), lags, by=by, drawn=False, key=key)[0]
 
 
-def answer(question: Question, lags: int | str, *, drawn: bool, key: Any) -> tuple[Graph, Structure]:
+def answer(question: Question, lags: int | str, *, by: str = "none", drawn: bool, key: Any) -> tuple[Graph, Structure]:
     """The one fit of a prepared record, and its graph."""
     memory = None if isinstance(lags, str) and lags == "auto" else arguments.count("lags", lags)
-    fit = fit_structure(question.series, _knowledge(question), memory, question.fdr, drawn=drawn, key=key)
+    fit = fit_structure(question.series, _knowledge(question), memory, question.fdr, by=by, drawn=drawn, key=key)
     return _graph(question, fit), fit
 
 
@@ -142,14 +144,24 @@ def _findings(question: Question, fit: Structure, confounded: np.ndarray, undire
         )
         yield Finding("confounded", text, names[confounded.any(axis=0)])
     scale, columns = fit.model.scaling.scale, question.series.names
-    for (effect, ((cause, *_), *others)), variance in account.scatter.items():
-        if not others and cause < len(columns) and not account.knowledge.free[effect, cause]:
+    for (effect, ((cause, _, _, varies), *others)), variance in account.scatter.items():
+        if not (others or varies) and cause < len(columns) and not account.knowledge.free[effect, cause]:
             text = (
                 f"The link from {columns[cause]!r} to {columns[effect]!r} differs between subjects, with a standard "
                 f"deviation of {variance**0.5 * scale[effect] / scale[cause]:.2g}. Sizes and bands are those of the "
                 "population's mean."
             )
             yield Finding("subjects", text, (columns[cause], columns[effect]))
+    if context := fit.model.context:
+        varying = {(at.variable, effect) for effect, term in account.knowledge.varying for at in term}
+        varying = sorted((columns[cause], columns[at]) for cause, at in varying if max(cause, at) < len(columns))
+        links = [f"the persistence of {one}" if one == other else f"{one} -> {other}" for one, other in varying]
+        text = (
+            f"The dynamics vary with the {'season' if context.cycle else 'label'}: {arguments.listed(links, 5)}. "
+            "Sizes and the response are means over the record, and an analysis has `responses` for each "
+            f"{'month' if context.cycle else 'label'}."
+        )
+        yield Finding("varying", text, list(dict.fromkeys(name for pair in varying for name in pair)))
     if undirected.any():
         text = (
             f"The record cannot orient the link within one step between {pairs(undirected)}, so no push is passed "

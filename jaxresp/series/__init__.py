@@ -1,6 +1,8 @@
 """The validated record and its windows."""
 
 from ._clock import spelled as spelled
+from ._labels import By as By
+from ._labels import with_labels as with_labels
 from ._lagged import Lagged as Lagged
 from ._lagged import Windows as Windows
 from ._lagged import windows as windows

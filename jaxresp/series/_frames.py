@@ -11,7 +11,7 @@ from ..findings import Finding
 from ._axis import DECLARED, ROW_NUMBER, STEADY, Axis, time_axes
 from ._clock import grid_of
 from ._keys import first_rows, groups, key_columns, labels, run_columns, widened
-from ._limits import check_record_size
+from ._limits import MOST_LABELS, check_record_size
 from ._numbers import numbers
 from ._order import in_order
 from ._reading import IN_MEMORY, Reading, has_role, names_time
@@ -113,6 +113,13 @@ def _record(
     for start in range(0, len(values), block := 1 + 2**20 // (1 + values.shape[1])):  # pandas keeps columns apart
         values[start : start + block] = variables.iloc[start : start + block]
     table = Table(values, tuple(variables), run[order], ticks, findings=tuple(findings))
+    coded = {name: labels(rest[name]) for name in rest if name not in variables and (name in runs or name not in keys)}
+    few = {
+        name: np.array(cells, object)[codes[order]]
+        for name, (codes, cells) in coded.items()
+        if 1 < len(cells) <= MOST_LABELS
+    }
+    table = table._replace(labels=few)
     if subject := next((name for name in runs if has_role(name, "subject")), None):
         codes, people = labels(frame[subject])
         table = table._replace(subjects=tuple(people[code] for code in codes[first_rows(run)]))

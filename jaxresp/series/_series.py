@@ -1,7 +1,7 @@
 """`Series`: a record of several variables, in one or more runs, on a regular grid of time."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -34,6 +34,7 @@ class Series:
         values: `[row, variable]`, in float64, with the trajectories one after another.
         trajectory: `[row]`, the number of each row's run.
         subjects: The label of each run's subject, so a row's is `subjects[trajectory[row]]`; or None.
+        labels: The columns of text that have a few different values, each as `[row]`, which `by=` can name.
         tick: `[row]`, each row's place on the grid of its run. It jumps at a gap.
         time: `[row]`, the times or dates as they were given, if they were.
         unit: The name of the unit of `dt` for a record with dates, such as "month".
@@ -51,6 +52,7 @@ class Series:
     unit: str
     trajectory: np.ndarray
     subjects: tuple[object, ...] | None = None
+    labels: Mapping[str, np.ndarray] = {}
     tick: np.ndarray
     time: np.ndarray | None
     regressors: np.ndarray
@@ -135,6 +137,7 @@ class Series:
             tick=self.tick[rows],
             time=None if self.time is None else self.time[rows],
             regressors=self.regressors[rows],
+            labels={name: own[rows] for name, own in self.labels.items()},
         )
 
     def to_frame(self) -> "pd.DataFrame":
@@ -156,7 +159,7 @@ def as_series(data: Any) -> Series:
 
 def _unwrapped(data: Any) -> Any:
     """The record that a result of ours carries, such as a field's modes."""
-    return getattr(data, "series", data) if _library(data) == "jaxresp" else data
+    return getattr(data, "series", data) if library_of(data) == "jaxresp" else data
 
 
 def table_of(data: Any) -> Table:
@@ -169,16 +172,16 @@ def table_of(data: Any) -> Table:
         isinstance(data, list | tuple)
         and data
         and isinstance(data[0], list | tuple)
-        and any(map(_library, data[0][:1]))
+        and any(map(library_of, data[0][:1]))
     ):
         return join_runs([_of_subject(table_of(runs), subject) for subject, runs in enumerate(data)])
-    if isinstance(data, list | tuple) and data and _library(data[0]):
+    if isinstance(data, list | tuple) and data and library_of(data[0]):
         return join_runs([table_of(run) for run in data])
-    if _library(data) == "xarray":
+    if library_of(data) == "xarray":
         from ._xarray import from_xarray
 
         return from_xarray(cast("xr.Dataset", data))
-    if _library(data) == "pandas":
+    if library_of(data) == "pandas":
         from ._frames import from_frame
 
         return from_frame(data)
@@ -189,7 +192,7 @@ def _of_subject(table: Table, subject: int) -> Table:
     return table._replace(subjects=(subject,) * (table.trajectory[-1] + 1))
 
 
-def _library(data: Any) -> str | None:
+def library_of(data: Any) -> str | None:
     """What reads this kind of data. Told by module names, so that plain arrays never load pandas or xarray."""
     if isinstance(data, dict) or (isinstance(data, np.ndarray) and data.dtype.names):
         return "pandas"

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Table(NamedTuple):
     findings: tuple[str, ...] = ()
     field: Any = None
     subjects: tuple[object, ...] | None = None
+    labels: Mapping[str, np.ndarray] = {}
 
 
 def from_arrays(data: Any) -> Table:
@@ -83,6 +85,11 @@ def join_runs(tables: list[Table]) -> Table:
         dt=sorted(table.dt for table in tables)[(len(tables) - 1) // 2],
         findings=tuple(dict.fromkeys(finding for table in tables for finding in table.findings)),
         field=None,
+        labels={
+            name: np.concatenate([table.labels[name] for table in tables])
+            for name in first.labels
+            if all(name in table.labels for table in tables)
+        },
     )
 
 

@@ -43,10 +43,14 @@ class Schema(NamedTuple):
 
 
 def _default(kind: Any, name: str) -> object:
-    default = kind.__dataclass_fields__[name].default if dataclasses.is_dataclass(kind) else getattr(kind, name)
-    if default is dataclasses.MISSING:
+    if not dataclasses.is_dataclass(kind):
+        return getattr(kind, name)
+    field = kind.__dataclass_fields__[name]
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    if field.default is dataclasses.MISSING:
         raise KeyError(name)
-    return default
+    return field.default
 
 
 SURROGATE = "record parameters draws"
@@ -57,7 +61,8 @@ SCHEMAS = {
     # Records
     "Series": Schema(
         "series._series.Series",
-        "values names trajectory tick time dt unit findings field regressors unit_roots inflation prepared subjects",
+        "values names trajectory tick time dt unit findings field regressors unit_roots inflation prepared subjects "
+        "labels",
     ),
     "Field": Schema(
         "preparation._field.Field", "series explained grid=_grid areas=_areas patterns=_patterns filters=_filters"
@@ -84,7 +89,7 @@ SCHEMAS = {
     ),
     "graph/curves": Schema("results._curves.Curves", "points values"),
     "Analysis": Schema(
-        "analysis._analysis.Analysis", "series graph response model findings settings field check equations"
+        "analysis._analysis.Analysis", "series graph response model findings settings field check equations responses"
     ),
     "analysis/check": Schema("results._check.ModelCheck", "errors chosen model direct agrees"),
     # Equations
@@ -107,10 +112,13 @@ SCHEMAS = {
     "model/state_equations": Schema("surrogates._state_equations.StateEquations", "linear inner outer rates direct"),
     "model/disturbances": Schema("surrogates._state_filter.Disturbances", "states outputs"),
     "model/input_process": Schema("surrogates._state_filter.InputProcess", "recursion mixing"),
-    "StructuralModel": Schema("structural._model.StructuralModel", f"{SURROGATE} mechanism mixing quantiles slopes"),
+    "StructuralModel": Schema(
+        "structural._model.StructuralModel", f"{SURROGATE} mechanism mixing quantiles slopes context"
+    ),
     "model/coefficients": Schema("structural._model.Coefficients", "linear curved constant"),
-    "model/mechanism": Schema("structural._model.Mechanism", "bounds terms substeps chain"),
-    "model/factor": Schema("structural._terms.Factor", "variable lag shape"),
+    "model/mechanism": Schema("structural._model.Mechanism", "bounds terms substeps chain functions"),
+    "model/context": Schema("structural._context.Context", "functions names cycle sequence"),
+    "model/factor": Schema("structural._terms.Factor", "variable lag shape function"),
     "model/record": Schema("surrogates._surrogate.Record", "states scaling names dt unit inputs rows"),
     "model/scaling": Schema("series._scaling.Scaling", "offset scale"),
     "model/weights": Schema("surrogates._motion.Weights", "field scatter"),

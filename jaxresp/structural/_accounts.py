@@ -13,7 +13,8 @@ from ._flow import errors_of, fit_flow, volume
 from ._knowledge import OCCAM, Knowledge
 from ._same_step import SameStep, same_step
 from ._search import Equation, first_equations, memory_of, search
-from ._terms import Term, linear
+from ._terms import Term, depth, linear
+from ._varying import with_varying_terms
 
 # Rows cannot resolve a flow in which a variable keeps less than this of its last value.
 RESOLVED = 0.3
@@ -113,6 +114,7 @@ def as_a_map(design: Design, knowledge: Knowledge, memory: int) -> Account:
         design = redesign(start)
         equations = [equation.refit(design) for equation in start]
     design, equations = search(design, knowledge, equations, memory, redesign)
+    knowledge, equations = with_varying_terms(design, knowledge, equations, memory)
     same = same_step(design, equations[:size], knowledge)
     if same.oriented.any():
         knowledge = dataclasses.replace(
@@ -124,7 +126,9 @@ def as_a_map(design: Design, knowledge: Knowledge, memory: int) -> Account:
                 *equations[effect].terms,
             ]
             equations[effect] = equations[effect].refit(design, list(dict.fromkeys(terms)))
-        equations = search(design, knowledge, equations, memory)[1]
+        knowledge, equations = with_varying_terms(
+            design, knowledge, search(design, knowledge, equations, memory)[1], memory
+        )
     return Account(design, knowledge, equations, same, max(memory, memory_of(equations)), loadings)
 
 
@@ -141,6 +145,8 @@ def may_be_a_flow(rival: Account) -> bool:
 def as_a_flow(design: Design, knowledge: Knowledge, rival: Account) -> Account:
     # The rival's errors leave its prediction from the past alone, once its links within the row are undone.
     size = design.size
+    resolved = lambda effect, term: effect < size and depth(term) == 1 and all(at.variable < size for at in term)
+    knowledge = dataclasses.replace(knowledge, varying=frozenset(at for at in rival.knowledge.varying if resolved(*at)))
     terms = [[term for term in eq.terms if term[0].lag] + knowledge.kept(eq.effect) for eq in rival.equations[:size]]
     raw = dataclasses.replace(rival.design, targets=rival.design.windows[0][0])
     usable = [eq.noise._replace(precision=1.0 * (design.usable[eq.effect] >= 1)) for eq in rival.equations[:size]]

@@ -12,7 +12,7 @@ from ._design import Design
 from ._inference import Block
 from ._noise import mean_variance
 from ._search import Equation, Scores
-from ._terms import Term, linear
+from ._terms import Term, linear, varied
 
 # An equation's joint posterior holds about this many terms. The others enter by their score tests.
 FEWEST_TERMS, MOST_TERMS = 12, 110
@@ -48,7 +48,11 @@ class Candidates(NamedTuple):
         effect, allowed = equation.effect, account.knowledge.allowed(account.memory)[:, equation.effect]
         within = [linear(at, lag) for lag, at in np.argwhere(allowed)] if allowed.sum() <= MOST_TERMS else []
         best = scores.best(effect, min(FEWEST_TERMS + design.size, MOST_TERMS), np.zeros(design.size))
-        terms = list(dict.fromkeys([*equation.terms, *equation.runners_up[: FEWEST_TERMS // 2], *best, *within]))
+        # Where anything varies with the context, the bands allow that the rest may.
+        functions = len(design.functions) * bool(account.knowledge.varying and account.knowledge.driven[effect])
+        varying = [term for own in equation.terms for term in varied(own, functions)]
+        terms = [*equation.terms, *equation.runners_up[: FEWEST_TERMS // 2], *best, *within, *varying]
+        terms = list(dict.fromkeys(terms))
         (sums, means), active = equation.sums(design, terms), len(equation.terms)
         fitted = ridge(sums[:active, :active], sums[:active])
         # A term that the mode's own repeat exactly can tell nothing.

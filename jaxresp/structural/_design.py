@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..fitting import partial_out, product
-from ._terms import Term, shaped
+from ._context import Context
+from ._terms import Term, shaped, varies
 
 # The rows of one batch, whose columns then stay in cache.
 BATCH = 8192
@@ -29,6 +30,7 @@ class Design:
         usable: `[variable, row]`: how many lags of each row can be used, or -1 if the row itself cannot.
         subjects: `[row]`: whose it is. Coefficients may scatter between subjects.
         inflation: How many rows are worth one.
+        context: What coefficients may vary with. `positions[row]` are the rows' places in it.
     """
 
     windows: tuple[np.ndarray, ...]
@@ -36,27 +38,9 @@ class Design:
     known: np.ndarray
     usable: np.ndarray
     subjects: np.ndarray
-    inflation: float = 1.0
-
-    @classmethod
-    def of(
-        cls,
-        values: np.ndarray,
-        known: np.ndarray,
-        usable: np.ndarray,
-        subjects: np.ndarray,
-        reach: int,
-        inflation: float = 1.0,
-    ) -> "Design":
-        padded = np.pad(values, [(0, 0), (reach, 0)])
-        return cls(
-            (sliding_window_view(padded, values.shape[1], axis=1)[:, ::-1].swapaxes(0, 1),),
-            values,
-            known,
-            usable,
-            subjects,
-            inflation,
-        )
+    inflation: float
+    context: Context | None
+    positions: np.ndarray
 
     @property
     def size(self) -> int:
@@ -73,12 +57,16 @@ class Design:
         rows = zip(self.windows[0][0][:, some], self.usable[:, some] >= 0, strict=True)
         return np.array([len(np.unique(values[used])) for values, used in rows])
 
+    @functools.cached_property
+    def functions(self) -> np.ndarray:
+        """`[function, row]` of the context."""
+        return self.known[:0] if self.context is None else self.context.at(self.positions)
+
     def with_hidden(self, values: np.ndarray) -> "Design":
         """With more variables, `[variable, row]`, which are usable wherever any other is."""
         usable = np.vstack([self.usable, np.tile(self.usable.max(axis=0), (len(values), 1))])
-        return Design.of(
-            np.vstack([self.targets, values]), self.known, usable, self.subjects, self.reach, self.inflation
-        )
+        values = np.vstack([self.targets, values])
+        return dataclasses.replace(self, windows=(lagged(values, self.reach),), targets=values, usable=usable)
 
     def block(self, shape: int, lag: int) -> np.ndarray:
         """`[variable, row]`: one function of every variable."""
@@ -92,6 +80,9 @@ class Design:
             known, factor = {}, lambda at, window=window: at.of(window[at.lag, at.variable, rows])
             for column, term in zip(columns, terms, strict=True):
                 column += product(term, factor, known)
+        for column, term in zip(columns, terms, strict=True):
+            if varies(term):
+                column *= self.functions[term[0].function - 1, rows]
         return columns / len(self.windows) if len(self.windows) > 1 else columns
 
     def batches(self) -> list[slice]:
@@ -108,3 +99,8 @@ class Design:
             columns *= np.sqrt(weights[rows])
             gram += columns @ columns.T
         return partial_out(gram, len(self.known))
+
+
+def lagged(values: np.ndarray, reach: int) -> np.ndarray:
+    """From `[variable, row]` to a view `[lag, variable, row]`, from lag 0, with zeros before the first row."""
+    return sliding_window_view(np.pad(values, [(0, 0), (reach, 0)]), values.shape[1], axis=1)[:, ::-1].swapaxes(0, 1)

@@ -12,6 +12,7 @@ from ..parallel import progress
 from ..series import Scaling, Series
 from ._accounts import Account, as_a_flow, as_a_map, may_be_a_flow
 from ._candidates import Candidates
+from ._context import Context
 from ._design import Design
 from ._flow import corrected
 from ._inference import empirical_null
@@ -64,26 +65,34 @@ class Structure(NamedTuple):
 
     def lagged_terms(self, effect: int) -> list[Term]:
         """The most probable terms of one variable's equation, among functions of the record's own past."""
-        recorded = lambda term: all(at.lag and at.variable < len(self.series.names) for at in term)
+        recorded = lambda term: all(at.lag and not at.function and at.variable < len(self.series.names) for at in term)
         return list(filter(recorded, self.account.equations[effect].terms))
 
 
 def fit_structure(
-    series: Series, knowledge: Knowledge, lags: int | None, fdr: float, *, drawn: bool = True, key: object = None
+    series: Series,
+    knowledge: Knowledge,
+    lags: int | None,
+    fdr: float,
+    *,
+    by: str = "none",
+    drawn: bool = True,
+    key: object = None,
 ) -> Structure:
-    """Fit the structural model. `lags` is its memory in rows, or None to learn it."""
+    """Fit the structural model. `lags` is its memory in rows, or None to learn it. `by` names its context."""
     memory = max([lags or 1, *(lag for *_, lag in knowledge.required_lags)])
     reach, scaling = max(reach_of(series, lags), memory), Scaling.of(series.values)
     record = series.replace(regressors=Scaling.of(series.regressors).apply(series.regressors))
+    context, record = Context.of(record, by)
     # Most products are small, and threads that wait for each other make a busy machine several times slower.
     with progress(3, "stages", "fit") as advance, threadpool_limits(1, "blas"):
-        layout = Layout.of(part := thinned(record), scaling, reach)
+        layout = Layout.of(part := thinned(record), scaling, reach, context)
         account, scores = _best_account(layout, knowledge, reach, memory, lags is None)
         advance(1)
         if part is not record and not (
             account.inferred or account.scatter or account.loadings.size or layout.has_gaps(memory)
         ):
-            account = _on_all_rows(account, Layout.of(record, scaling, reach).design(reach))
+            account = _on_all_rows(account, Layout.of(record, scaling, reach, context).design(reach))
         posterior, found = _weighed(account, scores, fdr)
         advance(1)
         model, slopes = system_of(

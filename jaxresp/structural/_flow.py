@@ -54,7 +54,9 @@ def jacobians(mechanism: Mechanism, coefficients: Coefficients, states: np.ndarr
 
 
 def as_a_field(mechanism: Mechanism, coefficients: Coefficients, states: np.ndarray) -> Mechanism:
-    slopes = jacobians(mechanism, coefficients, states[:, :: 1 + states.shape[1] * len(states) // (8 * SAMPLED_ROWS)])
+    slopes = jacobians(
+        mechanism.given(None), coefficients, states[:, :: 1 + states.shape[1] * len(states) // (8 * SAMPLED_ROWS)]
+    )
     rates = np.linalg.norm(slopes @ slopes, axis=(1, 2)) ** 0.5 / mechanism.size**0.25  # about those of its modes
     needed = max(np.median(rates), np.quantile(rates, 0.99) / 3) / TYPICAL_CHANGE
     return dataclasses.replace(mechanism, substeps=int(np.clip(np.ceil(np.nan_to_num(needed)), 1, MOST_SUBSTEPS)))
@@ -70,13 +72,14 @@ def corrected(design: Design, equations: list[Equation]) -> Design:
     """The regressions whose solution improves on these equations of a field."""
     start, end = design.windows[0][1], design.targets
     mechanism, field = mode_of(equations, design, 1)
-    mechanism = as_a_field(mechanism, field, start)
+    typical = as_a_field(mechanism, field, start)
     sizes = np.sqrt([equation.variance for equation in equations])[:, None]
     # Variables are ranked by their noise, so that the draws do not depend on the order of the columns.
     generator, ranks = np.random.default_rng(0), np.argsort(np.argsort(sizes[:, 0]))
     baseline, means, targets = np.array([equation.baseline[1:] for equation in equations]), [], []
     for rows in design.batches():
-        drift = lambda states: mechanism.lagged(field, states)
+        mechanism = typical.given(design.functions[:, rows])
+        drift = functools.partial(mechanism.lagged, field)
         force = baseline @ design.known[1:, rows] / mechanism.substeps**0.5
         noise = sizes * generator.standard_normal((mechanism.substeps, *force.shape))[:, ranks]
         paths = mechanism.advance(field, start[:, rows], [force + np.array([part, -part]) for part in noise])

@@ -27,6 +27,7 @@ class Knowledge:
     forbidden_lags: frozenset[tuple[int, int, int]] = frozenset()
     # The deviance that each further row of memory costs, for the rows that it loses at the starts of runs
     memory_cost: float = 0.0
+    varying: frozenset[tuple[int, Term]] = frozenset()  # with their effects, the terms found to vary with the context
 
     @functools.cached_property
     def free(self) -> np.ndarray:
@@ -45,11 +46,12 @@ class Knowledge:
         return allowed
 
     def kept(self, effect: int) -> list[Term]:
-        """The terms that stay whatever they explain: the effect's own last value, and what was required."""
+        """The terms that stay whatever they explain: its own last value, what was required, and what varies."""
         lags = {(cause, lag) for at, cause, lag in self.required_lags if at == effect}
         named = {cause for cause, _ in lags}
         lags |= {(cause, 1) for cause in np.flatnonzero(self.required[effect]).tolist() if cause not in named}
-        return [linear(effect, 1), *(linear(*at) for at in sorted(lags) if (effect, *at) not in self.forbidden_lags)]
+        required = [linear(*at) for at in sorted(lags) if (effect, *at) not in self.forbidden_lags]
+        return [linear(effect, 1), *required, *sorted(term for at, term in self.varying if at == effect)]
 
     def penalties(self, effect: int, terms: list[Term], parents: np.ndarray) -> np.ndarray:
         """`[term]`, in deviance: minus twice the log prior. A link is paid for unless it is from one of `parents`."""

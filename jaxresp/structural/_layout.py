@@ -6,7 +6,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..series import Scaling, Series, check_lagged_values
-from ._design import Design
+from ._context import POSITION, Context
+from ._design import Design, lagged
 
 # The search reaches this far back, if the record is long enough and the work, in products, allows.
 LONGEST_DELAY, ROWS_PER_LAG, MOST_WORK, SHORTEST_REACH = 64, 10, 1.3e9, 8
@@ -25,9 +26,11 @@ class Layout(NamedTuple):
     age: np.ndarray  # [row]: how many rows of its stretch come before it. Between stretches it is -1.
     subjects: np.ndarray  # [row]: numbered from 0. By default each run is a subject.
     inflation: float
+    context: Context | None
+    positions: np.ndarray  # [row], in the context
 
     @classmethod
-    def of(cls, series: Series, scaling: Scaling, spacing: int) -> "Layout":
+    def of(cls, series: Series, scaling: Scaling, spacing: int, context: Context | None = None) -> "Layout":
         """Runs are put in an order of their own, so that no result depends on the order given."""
         values = scaling.apply(series.values)
         runs = np.unique(series.trajectory, return_inverse=True)[1]
@@ -48,12 +51,19 @@ class Layout(NamedTuple):
         )
         regressors = series.regressors[source].T * (source >= 0)
         values = np.where(source >= 0, values[source].T, np.nan)
+        positions = series.labels[POSITION] if context else np.zeros(len(series))
+        last = np.maximum.accumulate(np.where(source >= 0, row := np.arange(len(source)), 0))
+        positions = positions[source[last]] + (row - last) * bool(context and context.cycle)
+        if context and not context.cycle:  # each label has its own level
+            regressors = np.vstack([regressors, context.at(positions)])
         return cls(
             np.ascontiguousarray(values),
             np.vstack([np.ones(len(source)), regressors]),
             age,
             subjects[source],
             series.inflation,
+            context,
+            positions,
         )
 
     @property
@@ -70,7 +80,7 @@ class Layout(NamedTuple):
     def design(self, reach: int) -> Design:
         """The regressions on complete windows."""
         usable = np.broadcast_to(self.complete, self.values.shape)
-        return Design.of(np.nan_to_num(self.values), self.known, usable, self.subjects, reach, self.inflation)
+        return self._design(np.nan_to_num(self.values), usable, reach)
 
     def bridged(self, reach: int) -> Design:
         """A first guess at the regressions across gaps: each missing value fades from the last one that was seen."""
@@ -83,9 +93,11 @@ class Layout(NamedTuple):
             step = int(np.median(np.diff(rows))) if len(rows) > 1 else 1
             pairs = np.nan_to_num([own[step:] * own[:-step], (own[step:] + 0 * own[:-step]) ** 2]).sum(axis=1)
             memory[at] = np.clip(pairs[0] / (pairs[1] + 1e-300), 0, 1) ** (1 / step)
-        return Design.of(
-            values * memory ** (row - last), self.known, np.where(seen, self.age, -1), self.subjects, reach
-        )
+        return self._design(values * memory ** (row - last), np.where(seen, self.age, -1), reach)
+
+    def _design(self, values: np.ndarray, usable: np.ndarray, reach: int) -> Design:
+        others = self.subjects, self.inflation, self.context, self.positions
+        return Design((lagged(values, reach),), values, self.known, usable, *others)
 
 
 def thinned(series: Series) -> Series:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..fitting import ridge
-from ._design import Design
+from ._design import Design, lagged
 from ._flow import as_a_field, assembled
 from ._kalman import Derivatives, Filtered, Recursion, kalman
 from ._terms import Term, depth, is_linear
@@ -108,9 +108,7 @@ class Likelihood:
         self.present, self.spreads = found.states.T[:size], np.roll(np.sqrt(found.variances.T.clip(0)), 1, axis=1)
         seen, hidden = ~np.isnan(self.values), np.isnan(self.values).all(axis=1, keepdims=True)
         now = np.where(seen, self.values, np.where(hidden, self.present, found.predicted.T)) * (self.age >= 0)
-        older = Design.of(
-            states[-1], known, self.design.usable, self.design.subjects, self.design.reach - self.lags
-        ).windows[0][1:]
+        older = lagged(states[-1], self.design.reach - self.lags)[1:]
         self.design = dataclasses.replace(
             self.design,
             windows=(np.concatenate([now[None], states, older]),),
@@ -163,6 +161,7 @@ class Likelihood:
         terms, lags = [name.term for name in names], max(self.lags, *(depth(name.term) for name in names))
         effects, weights = np.array([name.effect for name in names]), np.array([values[name] for name in names])
         mechanism, coefficients = assembled(effects, terms, weights, self.design, lags)
+        mechanism = mechanism.given(self.design.functions)
         force = self.baseline + np.c_[[values.get(Parameter(Kind.CONSTANT, at), 0.0) for at in range(size)]]
         past, width = window[1 : lags + 1].reshape(lags * size, -1), self.lags * size
         if self.flow:
@@ -207,7 +206,12 @@ class Likelihood:
             if kind == Kind.TERM:
                 # A term's slopes are its regression on its own factors, which is exact for a linear one.
                 places = sorted(
-                    {(lag - back, cause) for cause, lag, _ in term for back in range(1 + self.flow) if lag <= self.lags}
+                    {
+                        (lag - back, cause)
+                        for cause, lag, *_ in term
+                        for back in range(1 + self.flow)
+                        if lag <= self.lags
+                    }
                 )
                 factors, values[at] = (
                     window[[lag for lag, _ in places], [cause for _, cause in places]],

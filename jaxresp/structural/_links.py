@@ -96,8 +96,7 @@ def links_of(account: Account, posterior: Posterior, evidence: Evidence, slopes:
     same, size, odds = account.same, len(account.loadings), evidence.odds
     node, each = account.knowledge.node[:size], np.arange(size)
     mean, typical = (
-        part.reshape(len(part), -1, len(part)).swapaxes(0, 1)[:, :size, :size]
-        for part in (slopes.mean[0], slopes.typical)
+        part.reshape(len(part), -1, len(part)).swapaxes(0, 1)[:, :size, :size] for part in (slopes.mean, slopes.typical)
     )
     # A term that only takes back what an earlier one brought, as when a pulse passes through, is not the delay.
     carried, memory = 0 * mean[0], mean[1, each, each, None]

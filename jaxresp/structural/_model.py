@@ -3,6 +3,7 @@
 Arrays of states are `[..., lag * variable, path]`, the newest row first, and hold the hidden variables too.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from scipy.linalg import expm
 from scipy.special import ndtr
 
 from ..arrays import Array, namespace
-from ..dynamics import rk4
+from ..dynamics import Clock, rk4
 from ..fitting import instability, product
 from ..surrogates._surrogate import AbstractSurrogate, Record
-from ._terms import Term
+from ._context import Context
+from ._terms import Term, is_linear
 
 # The normal deviates at which each noise's own quantiles are kept.
 DEVIATES = np.linspace(-4, 4, 33)
@@ -27,7 +29,7 @@ class Coefficients(NamedTuple):
 
     linear: Array  # [..., effect, lag * variable], from lag 0
     curved: Array  # [..., effect, term]
-    constant: Array  # [..., effect, 1]
+    constant: Array  # [..., effect, 1], and then the level that each function of the regime adds
 
 
 class Mechanism(eqx.Module):
@@ -37,14 +39,22 @@ class Mechanism(eqx.Module):
     terms: tuple[Term, ...] = eqx.field(static=True)  # the curved ones
     substeps: int = eqx.field(static=True, default=0)  # none for a map
     chain: int = eqx.field(static=True, default=0)  # the longest path of links within a row
+    functions: Array | None = None  # [function, path]: the context of the row being made. Without one, its mean.
 
     @property
     def size(self) -> int:
         return self.bounds.shape[1]
 
+    def given(self, functions: Array | None) -> "Mechanism":
+        return dataclasses.replace(self, functions=functions)
+
     def lagged(self, coefficients: Coefficients, past: Array) -> Array:
         """The terms of the past: a map's next row before its links within the row, or a flow's change in a row."""
-        return coefficients.constant + self._sum(coefficients, past, 1)
+        total, levels = (
+            coefficients.constant[..., :1] + self._sum(coefficients, past, 1),
+            coefficients.constant[..., 1:],
+        )
+        return total + levels @ self.functions if levels.size and self.functions is not None else total
 
     def instant(self, coefficients: Coefficients, row: Array) -> Array:
         return self._sum(coefficients, row, 0)
@@ -76,7 +86,15 @@ class Mechanism(eqx.Module):
         def value(variable: int, lag: int) -> Array:
             return xp.clip(rows[..., (lag - first) * self.size + variable, :], *self.bounds[:, variable])
 
-        return xp.stack([product(term, lambda at: at.of(value(*at[:2])), known) for term in terms], axis=-2)
+        def column(term: Term) -> Array:
+            variable, lag, _, function = term[0]
+            if is_linear(plain := (term[0]._replace(function=0), *term[1:])):
+                values = rows[..., (lag - first) * self.size + variable, :]
+            else:
+                values = product(plain, lambda at: at.of(value(*at[:2])), known)
+            return values * (0 if self.functions is None else self.functions[function - 1]) if function else values
+
+        return xp.stack(list(map(column, terms)), axis=-2)
 
     def _sum(self, coefficients: Coefficients, rows: Array, first: int) -> Array:
         total = coefficients.linear[..., first * self.size :][..., : rows.shape[-2]] @ rows
@@ -100,10 +118,22 @@ class StructuralModel(AbstractSurrogate):
     mixing: Array  # [variable, variable]: a root of the noises' correlation
     quantiles: Array  # [variable, deviate]
     slopes: Array  # [variable, lag * variable]: the best linear recursion for the next row
+    context: Context | None = None  # the state then ends with its newest row's position, as a whole and a part
 
     @property
     def linear(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return not self.mechanism.terms
+
+    @property
+    def curved(self) -> bool:
+        """Whether the response depends on the state, and not just on the season or regime."""
+        return not all(is_linear((term[0]._replace(function=0), *term[1:])) for term in self.mechanism.terms)
+
+    @property
+    def timing(self) -> Clock | None:
+        if self.context is None or self.context.cycle is None:
+            return None
+        return Clock(self.lags * self.mechanism.size, self.dt, self.context.cycle * self.dt)
 
     @property
     def kind(self) -> str:
@@ -112,7 +142,7 @@ class StructuralModel(AbstractSurrogate):
 
     @property
     def lags(self) -> int:
-        return self.record.states.shape[1] // self.mechanism.size
+        return self.slopes.shape[1] // self.mechanism.size
 
     @property
     def noise_size(self) -> int:
@@ -130,22 +160,47 @@ class StructuralModel(AbstractSurrogate):
         low, high = (xp.take_along_axis(table, below + step, axis=1) for step in (0, 1))
         return low + (place - below) * (high - low)
 
+    def starts(self, label: object = None) -> np.ndarray:
+        """`[window, state]`: the record's windows, or those whose newest row is in this month or has this label."""
+        states = np.asarray(self.record.states)
+        if label is None or self.context is None:
+            return states
+        return states[
+            np.array([name == label for name in self.context.names])[self.context.phase(states[:, -2:].sum(1))]
+        ]
+
+    def within(self, position: Array) -> Mechanism:
+        """The mechanism that makes the rows at these positions `[path]`."""
+        return self.mechanism.given(self.context and self.context.at(position))
+
+    def _ticked(self, state: jax.Array) -> jax.Array:
+        """The position of the next row."""
+        if (clock := self.timing) is not None:
+            return clock.ticked(state)
+        position = state[self.slopes.shape[1] :]
+        return position if self.context is None else self.context.following(position.sum()) * np.array([1, 0], "f4")
+
     def next_row(self, state: jax.Array, noise: jax.Array) -> jax.Array:
         shocks = self.shocks(noise.reshape(self.mechanism.size, -1))
         noises = [shocks[:, at, None] for at in range(shocks.shape[1])]
-        return self.mechanism.advance(self.parameters, state[:, None], noises)[:, 0]
+        mechanism = self.within(self._ticked(state).sum()[None])
+        return mechanism.advance(self.parameters, state[: self.slopes.shape[1], None], noises)[:, 0]
 
     def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
-        return namespace(row := self.next_row(state, noise)).concatenate([row, state[: -self.mechanism.size]])
+        row, older = self.next_row(state, noise), state[: self.slopes.shape[1] - self.mechanism.size]
+        return namespace(row).concatenate([row, older, self._ticked(state)])
 
     def kick(self, state: jax.Array, push: jax.Array) -> jax.Array:
         xp, size = namespace(state, push), self.mechanism.size
-        row = self.mechanism.pushed(self.parameters, state[:size, None], xp.pad(push, (0, size - len(push)))[:, None])
+        mechanism = self.within(state[self.slopes.shape[1] :].sum()[None])
+        row = mechanism.pushed(self.parameters, state[:size, None], xp.pad(push, (0, size - len(push)))[:, None])
         return xp.concatenate([row[:, 0], state[size:]])
 
     def lift(self, visible: Array) -> Array:
         xp = namespace(visible)
-        return xp.tile(xp.pad(visible, [(0, 0), (0, self.mechanism.size - len(self.names))]), (1, self.lags))
+        rows = xp.tile(xp.pad(visible, [(0, 0), (0, self.mechanism.size - len(self.names))]), (1, self.lags))
+        places = self.record.states[np.arange(len(visible)) % len(self.record.states), rows.shape[1] :]
+        return xp.concatenate([rows, places], axis=1)
 
     def predict(self, past: np.ndarray) -> np.ndarray:
         hidden = [(0, 0), (0, 0), (0, self.mechanism.size - len(self.names))]

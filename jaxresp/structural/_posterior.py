@@ -13,7 +13,7 @@ from ._candidates import Candidates
 from ._inference import SCALE_WEIGHTS, Slab, propagate
 from ._knowledge import LINK_COST, Knowledge
 from ._search import Scores
-from ._terms import LINEAR, SHAPES, Term, depth, is_linear, lag_weight, prior
+from ._terms import LINEAR, SHAPES, Term, depth, is_linear, lag_weight, prior, varies
 
 # Terms that stand in for each other would swing in and out together, so the steps shrink.
 STEPS = np.geomspace(0.7, 0.12, 20)
@@ -39,9 +39,9 @@ class Posterior(NamedTuple):
         pooled = list(zip(candidates.effects.tolist(), candidates.terms, strict=True))
         tree, count = _Hierarchy(pooled, scores, knowledge, memory), len(pooled)
         group = np.array(
-            [2 if not is_linear(term) else int(knowledge.free[at, term[0].variable]) for at, term in pooled]
+            [int(knowledge.free[at, term[0].variable]) if is_linear(term) else 2 + varies(term) for at, term in pooled]
         )
-        weights, middle = np.tile(SCALE_WEIGHTS[:, None], 3), np.median(candidates.signal, keepdims=True)
+        weights, middle = np.tile(SCALE_WEIGHTS[:, None], 4), np.median(candidates.signal, keepdims=True)
         tree.screened(Slab.of(middle).evidence(scores.z))
         odds = np.concatenate([np.where(block.mode == 0, -3.0, 3.0) for block in candidates.blocks])
         for step in STEPS:
@@ -49,7 +49,7 @@ class Posterior(NamedTuple):
             evidence, shares = propagate(candidates.blocks, slab, odds, step)
             odds = tree.update(evidence)[:count]
             present = expit(evidence + odds)
-            weights = PRIOR_COEFFICIENTS * SCALE_WEIGHTS[:, None] + (shares * present) @ np.eye(3)[group]
+            weights = PRIOR_COEFFICIENTS * SCALE_WEIGHTS[:, None] + (shares * present) @ np.eye(4)[group]
             weights /= weights.sum(axis=0)
         for block in candidates.blocks:
             block.cavities()
@@ -98,6 +98,7 @@ class _Hierarchy:
         for place, (effect, term) in enumerate(pooled):
             pairs = {self.pair[effect, factor.variable] for factor in term} - {-1}
             kind = (term[0].shape, term[0].lag) if len(term) == 1 else (-len(term), depth(term))
+            kind = (-1, 0) if varies(term) else kind
             if kind[0] >= 0 and kinds.get(kind, np.inf) < len(self.open):
                 self.open[kinds[kind], effect, term[0].variable] = False
             # A link within a row was weighed when it was oriented, so its terms stand alone.

@@ -1,5 +1,7 @@
 """The response of the structural model, in NumPy, so that an analysis compiles nothing."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..dynamics import numpy_generator
@@ -15,59 +17,126 @@ NUDGE = 1e-5
 MOST_WORK = 1.2e9
 FEWEST_PATHS, MOST_PATHS, PATHS_PER_DRAW, MOST_DRAWS = 2 * GROUPS, 2**15, 48, 200
 USUAL_PATHS = 2048
+# Under labels, paths meet many courses of them. Their products may handle this many numbers.
+MOST_COURSE_VALUES, COURSES_PER_DRAW = 2**23, 32
 CACHED_VALUES, DRAWN_VALUES = 2**15, 2**23
 
 
-def simulated_response(fit: Structure, steps: int, life: int, key: object, drawn: bool = True) -> Response:
-    """A linear model's is exact. A curved one's is the mean derivative of paths, whose number follows the
-    response's `life` in rows, so that no lag depends on the horizon."""
+class Estimate(NamedTuple):
+    """A response in standard units. Arrays are `[..., lag, effect, cause]`."""
+
+    value: np.ndarray
+    squares: np.ndarray
+    deviations: np.ndarray  # of the draws
+    scatter: np.ndarray  # of groups of paths. Their squares sum to the sampling variance.
+    paths: int
+
+
+def simulated_response(
+    fit: Structure, steps: int, life: int, key: object, drawn: bool = True
+) -> tuple[Response, dict[object, Response]]:
+    """The mean response, and that to a push in each month or under each label.
+
+    A linear model's is exact. A curved one's is the mean derivative of paths, whose number follows the response's
+    `life` in rows, so that no lag depends on the horizon.
+    """
     model, size = fit.model, len(fit.model.names)
-    most = min(max(DRAWN_VALUES // ((steps + 1) * size**2), FEWEST_DRAWS), most_draws(steps, size)) * drawn
-    instant, recursions = reduced(fit.slopes.mean[: 1 + most], model.kind == "flow")
-    curves = (impulse_response(recursions, steps) @ instant[:, None])[..., :size, :size]
-    value, squares, scatter, paths = curves[0], curves[0] ** 2, None, 1
-    if not model.linear:
-        mechanism, ranks = model.mechanism, np.argsort(np.argsort(np.ptp(model.quantiles, axis=1)))
-        cost = 4 * len(mechanism.terms) + mechanism.size * (4 + model.lags * mechanism.size / 16)
-        affordable = MOST_WORK / (cost * max(4 * mechanism.substeps, 1 + mechanism.chain) * (size + 1) * life)
-        paths = np.clip(min(affordable, max(USUAL_PATHS, fit.rows / 2)) / (1 if drawn else 4), FEWEST_PATHS, MOST_PATHS)
-        paths = int(paths) // GROUPS * GROUPS
-        groups, squares = _tangents(model, model.parameters, paths, GROUPS, steps, numpy_generator(key, 0, 1), ranks)
-        value = groups.mean(axis=0)
-        scatter = (groups - value) / np.sqrt(GROUPS * (GROUPS - 1))
-        # Where the draws' own paths would cost too much, the spread of their mean slopes' response stands in.
-        if (
-            model.draws is not None
-            and (count := min(int(affordable / PATHS_PER_DRAW), MOST_DRAWS, most)) >= FEWEST_DRAWS
-        ):
-            parts = zip(model.parameters, model.draws, strict=True)
-            both = Coefficients(*(np.concatenate([own[None], draws[:count]])[:, None] for own, draws in parts))
-            curves = _tangents(model, both, PATHS_PER_DRAW, 1, steps, numpy_generator(key, 0, 2), ranks)[0][0]
-    units = model.scaling.scale[:, None] / model.scaling.scale
-    spread = spread_of(value, np.where(curves[1:] == 0, 0, value + curves[1:] - curves[0]) * units)
-    if scatter is not None:
+    labels = dict.fromkeys(model.context.names if model.context else [None])
+    starts = {label: own for label in labels if len(own := model.starts(label))}
+    most = max(DRAWN_VALUES // ((steps + 1) * size**2 * len(starts)), FEWEST_DRAWS)
+    most = min(most, most_draws(steps, size)) * drawn
+    instant, recursions = reduced(fit.slopes.by_phase[: 1 + most], model.kind == "flow")
+    parts = {}
+    for at, (label, own) in enumerate(starts.items()):
+        curves = _linearised(model, instant, recursions, own, steps)[..., :size, :size]
+        parts[label] = Estimate(curves[0], curves[0] ** 2, curves[1:] - curves[0], curves[:0], 1)
+        if model.curved:
+            generators = [numpy_generator(key, at, stream) for stream in (1, 2)]
+            parts[label] = _along_paths(fit, parts[label], own, life, len(starts), generators)
+    shares = np.array([len(own) for own in starts.values()]) / len(model.record.states)
+    mean = Estimate._make(np.tensordot(shares, np.array(own), 1) for own in zip(*parts.values(), strict=True))
+    return _response(model, mean), {label: _response(model, own) for label, own in parts.items() if model.context}
+
+
+def _response(model: StructuralModel, estimate: Estimate) -> Response:
+    units, (value, squares, deviations, scatter, paths) = model.scaling.scale[:, None] / model.scaling.scale, estimate
+    spread = spread_of(value, (value + deviations) * units)
+    if len(scatter):
         spread["scatter"] = np.concatenate([scatter * units, spread.get("scatter", scatter[:0])])
     return Response(
         value * units,
         effects=model.names,
         causes=model.names,
         step=model.dt,
-        methods=("markov" if model.linear else "tangent",),
+        methods=("tangent" if model.curved else "markov",),
         **spread,
         mean_square=squares * units**2,
         kick=model.scaling.scale * NUDGE,
         linear_range=model.scaling.scale,
         fit=model.fit_digest,
-        samples=paths,
+        samples=round(float(paths)),
         continuous=model.continuous,
         inputs=model.inputs,
         unit=model.unit,
     )
 
 
+def _linearised(
+    model: StructuralModel, instant: np.ndarray, recursions: np.ndarray, starts: np.ndarray, steps: int
+) -> np.ndarray:
+    """`[1 + draw, lag, effect, cause]` of the mean slopes in each phase, over the phases that follow the starts."""
+    if (context := model.context) is None:
+        return impulse_response(recursions[:, 0], steps) @ instant
+    positions = [starts[:, -2:].sum(axis=1)]
+    for _ in range(steps):
+        positions.append(context.following(positions[-1]))
+    courses, counts = np.unique(context.phase(np.array(positions)), axis=1, return_counts=True)
+
+    def mean(draws: slice, most: float) -> np.ndarray:
+        """Over all courses if they are few, and else over a systematic sample."""
+        taken, weights = np.arange(len(counts)), counts
+        if len(counts) > (most := max(int(most), 1)):
+            marks = np.searchsorted(counts.cumsum(), (np.arange(most) + 0.5) / most * counts.sum())
+            taken, weights = np.unique(marks, return_counts=True)
+        size, state = recursions.shape[-2:]
+        row = instant[draws, courses[0, taken]]
+        window, rows = np.pad(row, [(0, 0), (0, 0), (0, state - size), (0, 0)]), [row]
+        with np.errstate(all="ignore"):
+            for phases in courses[1:, taken]:
+                window = np.concatenate([row := recursions[draws, phases] @ window, window[..., :-size, :]], axis=-2)
+                rows.append(row)
+            return np.stack([np.einsum("p,dpec->dec", weights / weights.sum(), row) for row in rows], axis=1)
+
+    affordable = MOST_COURSE_VALUES / (recursions[0, 0].size * (steps + 1))
+    drawn = mean(slice(None), min(affordable / len(recursions), COURSES_PER_DRAW))
+    return mean(slice(1), affordable) + drawn - drawn[:1]
+
+
+def _along_paths(
+    fit: Structure, linear: Estimate, starts: np.ndarray, life: int, parts: int, generators: list[np.random.Generator]
+) -> Estimate:
+    """The estimate of a curved model, for one of so many `parts` that share the work."""
+    model, steps, draws = fit.model, len(linear.value) - 1, len(linear.deviations)
+    mechanism, ranks = model.mechanism, np.argsort(np.argsort(np.ptp(model.quantiles, axis=1)))
+    cost = 4 * len(mechanism.terms) + mechanism.size * (4 + model.lags * mechanism.size / 16)
+    cost *= max(4 * mechanism.substeps, 1 + mechanism.chain) * (len(model.names) + 1) * life * parts
+    paths = min(affordable := MOST_WORK / cost, max(USUAL_PATHS, fit.rows / 2)) / (1 if draws else 4)
+    paths = int(np.clip(paths, FEWEST_PATHS, MOST_PATHS)) // GROUPS * GROUPS
+    groups, squares = _tangents(model, model.parameters, starts, paths, GROUPS, steps, generators[0], ranks)
+    value, curves = groups.mean(axis=0), np.concatenate([linear.value[None], linear.value + linear.deviations])
+    # Where the draws' own paths would cost too much, the spread of their mean slopes' response stands in.
+    if model.draws is not None and (count := min(int(affordable / PATHS_PER_DRAW), MOST_DRAWS, draws)) >= FEWEST_DRAWS:
+        pairs = zip(model.parameters, model.draws, strict=True)
+        both = Coefficients(*(np.concatenate([own[None], drawn[:count]])[:, None] for own, drawn in pairs))
+        curves = _tangents(model, both, starts, PATHS_PER_DRAW, 1, steps, generators[1], ranks)[0][0]
+    deviations = np.where(curves[1:] == 0, -value, curves[1:] - curves[0])
+    return Estimate(value, squares, deviations, (groups - value) / np.sqrt(GROUPS * (GROUPS - 1)), paths)
+
+
 def _tangents(
     model: StructuralModel,
     coefficients: Coefficients,
+    states: np.ndarray,
     paths: int,
     groups: int,
     steps: int,
@@ -80,8 +149,9 @@ def _tangents(
     sums, squares = np.zeros((*batch, steps + 1, size, size, groups)), np.zeros((*batch, steps + 1, size, size))
     width = max(CACHED_VALUES // (size + 1) // mechanism.size // groups, 1) * groups
     for first, seed in zip(range(0, paths, width), generator.spawn(paths // width + 1), strict=False):
-        starts = model.record.states[np.arange(first, min(first + width, paths)) % len(model.record.states)].T
-        row = mechanism.pushed(coefficients, starts[: mechanism.size], pushes)
+        starts = states[np.arange(first, min(first + width, paths)) % len(states)].T
+        starts, position = starts[: model.slopes.shape[1]], starts[model.slopes.shape[1] :].sum(axis=0)
+        row = model.within(position).pushed(coefficients, starts[: mechanism.size], pushes)
         row = np.broadcast_to(row, (*batch, size + 1, *row.shape[-2:]))
         state = np.concatenate(
             [row, np.broadcast_to(starts[mechanism.size :], (*row.shape[:-2], *starts[mechanism.size :].shape))], -2
@@ -92,6 +162,7 @@ def _tangents(
                 sums[..., lag, :, :, :] += slopes.reshape(*slopes.shape[:-1], -1, groups).sum(axis=-2)
                 squares[..., lag, :, :] += np.einsum("...p,...p->...", slopes, slopes)
                 deviates = seed.standard_normal((max(mechanism.substeps, 1), mechanism.size, starts.shape[1]))[:, ranks]
-                row = mechanism.advance(coefficients, state, [model.shocks(part) for part in deviates])
+                position = model.context.following(position) if model.context else position
+                row = model.within(position).advance(coefficients, state, [model.shocks(part) for part in deviates])
                 state = np.concatenate([row, state[..., : -mechanism.size, :]], axis=-2)
     return np.moveaxis(sums, -1, 0).swapaxes(-1, -2) * groups / paths, squares.swapaxes(-1, -2) / paths

@@ -9,7 +9,7 @@ from ..fitting import Selection, ridge
 from ._design import Design
 from ._knowledge import OCCAM, Knowledge
 from ._noise import ROUNDING, Noise, robust_inflation, summed
-from ._terms import EVEN, LINEAR, SCREENED, SHAPES, Factor, Term, depth, lag_weight, neighbours
+from ._terms import EVEN, LINEAR, SCREENED, SHAPES, Factor, Term, depth, lag_weight, neighbours, varies
 
 MOST_ROUNDS = 10
 # An equation has settled when its terms stay, and its variance keeps this share.
@@ -214,7 +214,7 @@ def screen(design: Design, knowledge: Knowledge, equations: list[Equation], memo
     allowed = allowed[:, [equation.effect for equation in equations]]
     kinds = [(shape, lag) for lag in range(design.reach + 1) for shape in range(SCREENED if lag <= FRONTIER else 2)]
     kinds = [(shape, lag) for shape, lag in kinds if allowed[lag].any()]
-    bases, pulls = zip(*(_probes(design, equation) for equation in equations), strict=True)
+    bases, pulls = zip(*(score_rows(design, equation) for equation in equations), strict=True)
     starts, bases, pulls = np.cumsum([0, *map(len, bases[:-1])]), np.vstack(bases), np.array(pulls)
     weights = np.array([equation.noise.precision for equation in equations])
     z, fresh, spreads = np.zeros((len(kinds), *allowed[0].shape)), np.zeros((len(kinds), *allowed[0].shape)), {}
@@ -236,7 +236,7 @@ def screen(design: Design, knowledge: Knowledge, equations: list[Equation], memo
     return Scores(kinds, z, fresh)
 
 
-def _probes(design: Design, equation: Equation) -> tuple[np.ndarray, np.ndarray]:
+def score_rows(design: Design, equation: Equation) -> tuple[np.ndarray, np.ndarray]:
     """Rows whose products with a column give its overlap with the constant and each term, and its score."""
     weights = equation.noise.precision
     columns = np.vstack([design.known[:1], design.columns(equation.terms)])
@@ -249,7 +249,7 @@ def _probes(design: Design, equation: Equation) -> tuple[np.ndarray, np.ndarray]
 
 def _promising(design: Design, knowledge: Knowledge, equation: Equation, allowed: np.ndarray) -> list[Term]:
     """The neighbours of an equation's terms, and the products of any two values, that would gain most."""
-    basis, pull = _probes(design, equation)
+    basis, pull = score_rows(design, equation)
     lags = max(1, min(MOST_PAIRED // design.size, depth(sum(equation.terms, ())) + 1, design.reach))
     factors = [Factor(int(at), int(lag) + 1) for lag, at in np.argwhere(allowed[1 : lags + 1])]
     match = 0
@@ -258,7 +258,9 @@ def _promising(design: Design, knowledge: Knowledge, equation: Equation, allowed
         match += (values * pull) @ values.T
     best = np.unravel_index(np.argsort(-np.abs(np.triu(match)), axis=None)[:PAIRS], np.shape(match))
     pairs = [tuple(sorted([factors[one], factors[other]])) for one, other in zip(*best, strict=True)]
-    terms = dict.fromkeys([*pairs, *neighbours(equation.terms[:MOST_REFINED], design.reach)])
+    terms = dict.fromkeys(
+        [*pairs, *neighbours([t for t in equation.terms if not varies(t)][:MOST_REFINED], design.reach)]
+    )
     terms = [term for term in terms if term not in equation.terms and all(allowed[at.lag, at.variable] for at in term)]
     terms = [term for term in terms if len(term) == 1 or min(knowledge.node[at.variable] for at in term) >= 0]
     curves = lambda term: [at.variable for at in term if at.shape != LINEAR or term.count(at) > 1]

@@ -13,7 +13,7 @@ from ._flow import as_a_field, assembled
 from ._model import Coefficients, StructuralModel, noise_quantiles, reduced
 from ._posterior import Posterior
 from ._slopes import Slopes
-from ._terms import depth, is_linear
+from ._terms import depth, is_linear, varies
 
 # A curved term or a further lag joins the model if it is this probable, or is the best of a link that was found.
 WORTH_A_TERM = 0.4
@@ -24,7 +24,7 @@ DRAWN_VALUES, FEWEST_DRAWS, MOST_DRAWS = 2**22, 60, 400
 
 
 def kept_terms(account: Account, posterior: Posterior, found: np.ndarray) -> np.ndarray:
-    """`[term]`: those of the model. Its linear terms are all kept, however weak, so that its bands allow for them."""
+    """`[term]`: those of the model. Its linear and varying terms are kept, however weak, for the bands' sake."""
     node, terms, effects = account.knowledge.node, posterior.candidates.terms, posterior.candidates.effects
     kept, best = posterior.present > WORTH_A_TERM, {}
     for at in np.argsort(posterior.present, kind="stable").tolist():
@@ -35,7 +35,7 @@ def kept_terms(account: Account, posterior: Posterior, found: np.ndarray) -> np.
         posterior.present > WORTH_A_TERM / 8
     )
     depths = np.array([depth(term) for term in terms])
-    return kept | np.array([is_linear(term) for term in terms]) & (depths <= depths[kept].max())
+    return kept | np.array([is_linear(term) or varies(term) for term in terms]) & (depths <= depths[kept].max())
 
 
 def system_of(
@@ -60,13 +60,24 @@ def system_of(
         account.inferred.constants if account.inferred else [equation.baseline[0] for equation in account.equations]
     )
     levels = levels + ((mode - values) * candidates.means) @ np.eye(size)[candidates.effects]
-    coefficients = coefficients._replace(constant=(levels * driven + (mean := np.nanmean(errors, axis=1)))[..., None])
+    constant, context = (levels * driven + (mean := np.nanmean(errors, axis=1)))[..., None], design.context
+    if (context := context if account.knowledge.varying else None) and not context.cycle:
+        by_label = np.array([eq.baseline[-len(design.functions) :] for eq in account.equations]) * driven[:, None]
+        constant = np.concatenate([constant, by_label + 0 * constant], axis=-1)
+    coefficients = coefficients._replace(constant=constant)
     estimate, shocks = Coefficients(*(part[0] for part in coefficients)), np.nan_to_num(errors - mean[:, None])
 
     rows = np.flatnonzero(design.usable.max(axis=0) >= max(lags, account.memory))
     most = min(MOST_WINDOWS if mechanism.terms else MOST_WINDOWS // 8, max(WINDOW_VALUES // (size * lags), 256))
-    windows = design.windows[0][: lags + 1][..., sampled(rows, most)].reshape((lags + 1) * size, -1)
-    slopes = Slopes.of(mechanism, coefficients, windows)
+    windows = design.windows[0][: lags + 1][..., some := sampled(rows, most)].reshape((lags + 1) * size, -1)
+    slopes = Slopes.of(
+        mechanism,
+        coefficients,
+        windows,
+        design.functions[:, some],
+        context.functions if context else np.zeros((0, 1)),
+    )
+    states = np.vstack([windows[:-size], *(np.divmod(design.positions[some], 1) if context else ())]).T.copy()
     if account.is_flow:
         mechanism = as_a_field(mechanism, estimate, windows[size:])
     else:
@@ -74,15 +85,14 @@ def system_of(
         mechanism = dataclasses.replace(mechanism, chain=len([*itertools.takewhile(np.any, paths)]))
     inputs = tuple(itertools.compress(series.names, ~driven))
     model = StructuralModel(
-        record=Record(
-            windows[:-size].T.copy(), Scaling.of(series.values), series.names, series.dt, series.unit, inputs, len(rows)
-        ),
+        record=Record(states, Scaling.of(series.values), series.names, series.dt, series.unit, inputs, len(rows)),
         parameters=estimate,
         draws=Coefficients(*(part[1:] for part in coefficients)) if drawn else None,
         mechanism=mechanism,
         mixing=noise_factor(shocks.T / (np.linalg.norm(shocks, axis=1) + 1e-300), 1),
         quantiles=np.array([noise_quantiles(own[~np.isnan(own)]) for own in errors]),
         slopes=reduced(slopes.best, account.is_flow)[1],
+        context=context,
     )
     return model, slopes
 

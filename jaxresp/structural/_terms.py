@@ -24,6 +24,7 @@ SHAPES = (
 LINEAR, EVEN, SCREENED = 0, 1, 5
 PRODUCT = 0.03  # the prior probability of a product of two factors, and the ratio for each further one
 MOST_FACTORS = 5
+VARYING = 0.1  # the ratio for a product with a function of the context, where some other term varies
 
 
 class Factor(NamedTuple):
@@ -32,6 +33,7 @@ class Factor(NamedTuple):
     variable: int
     lag: int
     shape: int = LINEAR
+    function: int = 0  # from 1 on, the function of the season or regime that multiplies it
 
     def of(self, values: Array) -> Array:
         return shaped(self.shape, values)
@@ -50,7 +52,16 @@ def linear(variable: int, lag: int) -> Term:
 
 
 def is_linear(term: Term) -> bool:
-    return len(term) == 1 and term[0].shape == LINEAR
+    return len(term) == 1 and term[0].shape == LINEAR and not varies(term)
+
+
+def varies(term: Term) -> bool:
+    return term[0].function > 0
+
+
+def varied(term: Term, count: int) -> list[Term]:
+    """The products of a term with the first functions of the context."""
+    return [(term[0]._replace(function=at + 1), *term[1:]) for at in range(count)]
 
 
 def depth(term: Term) -> int:
@@ -66,6 +77,7 @@ def lag_weight(lag: int) -> float:
 def prior(term: Term) -> float:
     """The probability of a term, given that its variables are linked to the effect."""
     lags = math.prod(lag_weight(lag) for _, lag in {factor[:2] for factor in term})
+    lags *= VARYING if varies(term) else 1
     return lags * (SHAPES[term[0].shape][1] if len(term) == 1 else PRODUCT * (3 * PRODUCT) ** (len(term) - 2))
 
 
@@ -73,9 +85,9 @@ def neighbours(terms: list[Term], reach: int) -> list[Term]:
     """What an equation with these terms may also need: their other shapes and next lags, and their products."""
     used = list(dict.fromkeys(Factor(*factor[:2]) for term in terms for factor in term))
     shapes = [(factor._replace(shape=shape),) for factor in used for shape in range(len(SHAPES))]
-    lags = [linear(at, lag + step) for at, lag, _ in used for step in (-1, 1) if 1 <= lag + step <= reach]
+    lags = [linear(at, lag + step) for at, lag, *_ in used for step in (-1, 1) if 1 <= lag + step <= reach]
     bases = [(factor,) for factor in used] + [(factor, factor) for factor in used]
-    bases += [term for term in terms if 1 < len(term) < MOST_FACTORS]
+    bases += [term for term in terms if 1 < len(term) < MOST_FACTORS and not varies(term)]
     # A product never mixes the present with the past, so that a push can be passed on within its own row.
     products = [(*base, factor) for base in bases for factor in used if (factor.lag == 0) == (base[0].lag == 0)]
     return list(dict.fromkeys([*shapes, *lags, *(tuple(sorted(term)) for term in products)]))
