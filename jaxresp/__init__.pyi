@@ -23,6 +23,7 @@ from .estimators import score_response as score_response
 from .findings import Finding as Finding
 from .interventions import correlation as correlation
 from .interventions import generalized_lyapunov as generalized_lyapunov
+from .interventions import intervene as intervene
 from .interventions import lyapunov as lyapunov
 from .interventions import response as response
 from .interventions import samples_needed as samples_needed
@@ -36,6 +37,7 @@ from .results import GeneralizedLyapunov as GeneralizedLyapunov
 from .results import Graph as Graph
 from .results import Lyapunov as Lyapunov
 from .results import Response as Response
+from .results import Scenario as Scenario
 from .results import Status as Status
 from .results import Trajectories as Trajectories
 from .series import Series as Series

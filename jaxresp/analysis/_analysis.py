@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..outputs import write_outputs
 from ..report import Curves, links_of, page, spreadsheet
-from ..results import Graph, ModelCheck, Response
+from ..results import Graph, ModelCheck, Response, Scenario
 from ..series import Series
 from ..surrogates import AbstractSurrogate
 
@@ -55,6 +55,20 @@ class Analysis:
 
         links = links_of(self.graph, Curves.of(self.response))
         return pd.DataFrame({column: [getattr(link, column) for link in links] for column in COLUMNS})
+
+    def counterfactual(self, *, hold: Mapping[str, Any]) -> Scenario:
+        """The same history, with its own noise, had some variables been held.
+
+        Args:
+            hold: `{name: value}`, in the record's own units: one number, or one for each row. NaN leaves the variable
+                free in that row.
+
+        Returns:
+            The `Scenario` over the record's rows: its `value`, and its `change` from the record.
+        """
+        from ..interventions import counterfactual
+
+        return counterfactual(self.model, self.series, hold)
 
     def save(self, folder: str | os.PathLike[str], *, command: str = "") -> None:
         """Write `report.html`, `links.csv` and `response.csv`: all of them, or none.

@@ -17,6 +17,7 @@ from ._noise import key_words as key_words
 from ._noise import numpy_generator as numpy_generator
 from ._solvers import heun as heun
 from ._solvers import rk4 as rk4
+from ._steering import Steering as Steering
 from ._system import AbstractDifferentialEquation as AbstractDifferentialEquation
 from ._system import AbstractSystem as AbstractSystem
 from ._system import AbstractWrappedSystem as AbstractWrappedSystem

@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import PyTree
 
 from ..errors import InputError
-from ..series import Scaling
+from ..series import Baseline, Scaling, Series
 from ._clock import Clock
 from ._format import StateFormat
+from ._steering import Steering
 
 
 class Origin(enum.Enum):
@@ -100,6 +101,31 @@ class AbstractSystem(eqx.Module):
     def kick_spreads(self) -> bool:
         """Whether a kick at once moves variables that it does not push, as through links within a row."""
         return False
+
+    @property
+    def kick_depth(self) -> int:
+        """The longest chain of such links."""
+        return int(self.kick_spreads)
+
+    def steered(self, steering: Steering) -> "AbstractSystem | None":
+        """A flow with an intervention on its field. None for a map, and for a flow that keeps its field to itself."""
+        return None
+
+    def impulse_responses(self, steps: int, free: np.ndarray, at: float | None) -> np.ndarray | None:
+        """`[1 + draw, lag, effect, cause]` in closed form, if there is one, with all but the `free` variables held."""
+        return None
+
+    @property
+    def baseline(self) -> Baseline | None:
+        """What was taken out of the record that the system was fitted to."""
+        return None
+
+    def positions(self, series: Series, rows: np.ndarray | None) -> np.ndarray | None:
+        """`[row, element]`: how the state ends in each row of a record, if the step depends on dates or labels.
+
+        `rows` are the same rows of the fitted record, if they are in it.
+        """
+        return None
 
     def lift(self, visible: Any) -> Any:
         """`[n, state]`: the states that show these `[n, variable]` values."""
@@ -201,6 +227,7 @@ class AbstractWrappedSystem(AbstractSystem):
     noise_size = property(lambda self: self.inner.noise_size)
     noise_kind = property(lambda self: self.inner.noise_kind)
     kick_spreads = property(lambda self: self.inner.kick_spreads)
+    kick_depth = property(lambda self: self.inner.kick_depth)
     timing = property(lambda self: self.inner.timing)
     state_format = property(lambda self: self.inner.state_format)
     scaling = property(lambda self: self.inner.scaling)
@@ -216,7 +243,12 @@ class HalfSteps(AbstractWrappedSystem):
     """Two steps of half the length. A Brownian bridge splits each increment, so both follow one noise path."""
 
     inner: AbstractDifferentialEquation
+    continuous: ClassVar[bool] = True
     noise_size = property(lambda self: 2 * self.inner.noise_size)
+
+    def steered(self, steering: Steering) -> "HalfSteps | None":
+        flow = self.inner.steered(steering)
+        return HalfSteps(flow) if isinstance(flow, AbstractDifferentialEquation) else None
 
     def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
         for half in split_increment(noise):

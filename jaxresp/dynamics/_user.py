@@ -1,6 +1,7 @@
 """What `Map`, `ODE`, `SDE` and `DDE` share: a user's state, time and functions, and the checks of them."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from .. import arguments
 from ..errors import InputError
 from ._clock import Clock
 from ._format import StateFormat, as_numbers, is_array_like
+from ._steering import Steering
 from ._system import AbstractSystem, Origin
 
 Function = Callable[..., PyTree]
@@ -28,6 +30,7 @@ class Variables(eqx.Module):
     names: tuple[str, ...] = eqx.field(static=True)
     dt: float = eqx.field(static=True)
     clock: Clock | None = eqx.field(static=True)
+    steering: Steering | None = None
 
     def __init__(self, x0: PyTree, names: Iterable[str] | None, dt: float, timed: bool, period: float | None) -> None:
         self.format = StateFormat.of("x0", x0)
@@ -45,7 +48,7 @@ class Variables(eqx.Module):
     def vector(self, name: str, function: Function, time: Any, visible: jax.Array, *more: PyTree) -> jax.Array:
         """The value of a function that returns a state or its rate."""
         value = self.format.flatten(name, self.call(function, time, visible, *more), verb="return")
-        return jnp.asarray(value, visible.dtype)
+        return jnp.asarray(value if self.steering is None else self.steering.field(value), visible.dtype)
 
     def split(self, state: jax.Array) -> tuple[Any, jax.Array]:
         """The time, and the visible variables."""
@@ -58,7 +61,8 @@ class Variables(eqx.Module):
     def shock(self, name: str, strength: Any, time: Any, visible: jax.Array, noise: jax.Array, gain: float = 1) -> Any:
         """`gain * strength * noise`, where the strength is a constant or a function."""
         value = self.call(strength, time, visible) if callable(strength) else strength
-        return _mixer(name, self.format, value, gain)[1](noise).astype(visible.dtype)
+        shock = _mixer(name, self.format, value, gain)[1](noise)
+        return (shock if self.steering is None else self.steering.free * shock).astype(visible.dtype)
 
     def sources(self, name: str, strength: Any) -> int:
         """How many independent draws a strength takes."""
@@ -137,6 +141,12 @@ class AbstractUserSystem(AbstractSystem):
     @property
     def origins(self) -> Any:
         return self.lift(self.variables.x0[None])
+
+    def steered(self, steering: Steering) -> AbstractSystem | None:
+        other, variables = copy.copy(self), copy.copy(self.variables)
+        object.__setattr__(variables, "steering", steering)
+        object.__setattr__(other, "variables", variables)
+        return other if self.continuous else None
 
     def lift(self, visible: Any) -> Any:
         return visible if self.timing is None else visible.__array_namespace__().pad(visible, ((0, 0), (0, 2)))

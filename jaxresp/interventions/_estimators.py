@@ -31,7 +31,7 @@ class Tangent(AbstractEstimator):
     """The derivative along each path. It has no bias, but heavy tails in chaos, and it misses jumps."""
 
     def begin(self, lanes: Lanes, states: Pack, pushes: jax.Array, sizes: jax.Array) -> Any:
-        return states, _directions(lanes, states, pushes)
+        return _directions(lanes, states, pushes)
 
     def step(self, lanes: Lanes, carry: Any, noise: Pack) -> Any:
         return _along(lambda states: lanes.step(states, noise), *carry)
@@ -80,7 +80,7 @@ class PathKernel(AbstractEstimator):
 
     def begin(self, lanes: Lanes, states: Pack, pushes: jax.Array, sizes: jax.Array) -> Any:
         paths = lanes.unpack(states).shape[-1]
-        return states, _directions(lanes, states, pushes), jnp.zeros((len(pushes), paths))
+        return *_directions(lanes, states, pushes), jnp.zeros((len(pushes), paths))
 
     def step(self, lanes: Lanes, carry: Any, noise: Pack) -> Any:
         states, tangents, scores = carry
@@ -97,8 +97,9 @@ class PathKernel(AbstractEstimator):
         return level, slopes + level * carry[2][:, None]
 
 
-def _directions(lanes: Lanes, states: Pack, pushes: jax.Array) -> Pack:
-    return _along(lambda push: lanes.kick(states, push), jnp.zeros_like(pushes[0]), pushes)[1]
+def _directions(lanes: Lanes, states: Pack, pushes: jax.Array) -> tuple[Pack, Pack]:
+    """The states after a kick of size zero, which is when a hold begins, and their tangents."""
+    return _along(lambda push: lanes.kick(states, push), jnp.zeros_like(pushes[0]), pushes)
 
 
 def _along(function: Callable[[Any], Any], point: Any, tangents: Any) -> tuple[Any, Any]:

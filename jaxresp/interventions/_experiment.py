@@ -1,6 +1,7 @@
 """The checked settings of one response experiment, in the system's own units."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from ..ensemble import (
     Starts,
     blow_up_hint,
     frozen,
+    is_traced,
     namespace,
     run,
 )
@@ -127,6 +129,16 @@ def check_finite(experiment: Experiment, moments: Moments) -> None:
             f"{failed:,} of {moments.samples:,} paths blew up before the horizon, or gave effects that are not finite. "
             f"The system is unstable, or the kick is too large{blow_up_hint(experiment.model.system)}."
         )
+
+
+def checked_time(system: AbstractSystem, at: Any) -> Any:
+    if at is None:
+        return None
+    if system.timing is None:
+        raise InputError("at is the time of the kick, but this system does not depend on time. It needs timed=True.")
+    if np.shape(at) or isinstance(at, str) or not (is_traced(at) or math.isfinite(at)):
+        raise InputError(f"at must be one finite time, not {at!r}. For several, call once for each or use jax.vmap.")
+    return 1.0 * at if is_traced(at) else float(at)
 
 
 def groups_for(values: int) -> int:

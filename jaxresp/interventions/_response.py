@@ -28,7 +28,8 @@ from ..errors import InputError
 from ..results import Response
 from ._assembly import assemble, curves_of, differentiable_curves, exact
 from ._causes import Causes
-from ._experiment import Experiment, Grid, groups_for
+from ._experiment import Experiment, Grid, checked_time, groups_for
+from ._mediation import Mediated, holding, in_closed_form
 from ._recipe import ESTIMATORS, choose
 from ._sampler import sample
 from ._step_error import step_error
@@ -46,6 +47,7 @@ def response(
     samples: int | None = None,
     tolerance: float | None = None,
     causes: Iterable[str] | Mapping[str, PyTree] | None = None,
+    hold: Iterable[str] = (),
     kick: float | jax.Array | None = None,
     observable: Callable[[PyTree], PyTree] | None = None,
     start: PyTree = None,
@@ -70,6 +72,7 @@ def response(
         tolerance: Sample until no standard error of the sampling is above this.
         causes: The variables to kick, or a dict of named patterns, each like the state. The name of an array in the
             state stands for all its variables.
+        hold: The variables that keep their unkicked course. The total response less this one passes through them.
         kick: The size of finite kicks. By default the estimator and the size are chosen, lag by lag.
         observable: From one state to a dict of named numbers or arrays, which become the effects.
         start: States along a leading axis, reused in turn in place of a burn-in, and fixed under `grad`.
@@ -88,11 +91,15 @@ def response(
     squares = arguments.choice("statistic", statistic, ("mean", "variance")) == "variance"
     samples = None if samples is None else arguments.count("samples", samples, most=MOST_SAMPLES)
     tolerance = None if tolerance is None else arguments.positive("tolerance", tolerance)
+    system, kick = holding(system, hold), _checked_kick(kick)
+    plain = observable is None and condition is None and not squares and estimator == "auto"
+    if plain and start is None and (found := in_closed_form(system, horizon, every, causes, kick, at)) is not None:
+        return found
     fine, substeps = system.subdivided() if isinstance(system, AbstractSystem) else (system, 1)
     others = key, start, kick, at, list(causes.values()) if isinstance(causes, Mapping) else None
     weak_noise = observable is None or start is None
     stage = functools.partial(Model.of, fine, observable, condition, weak_noise=weak_noise, also=others)
-    model, kick, at = stage(), _checked_kick(kick), _checked_time(system, at)
+    model, at = stage(), checked_time(system, at)
     grid, pushed, words = Grid.of(system, horizon, every), Causes.of(system, causes), key_words(key, RESPONSE)
     groups_for(grid.lags * len(model.effects) * len(pushed.names))
     scales = system.scaling.scale if observable is None else np.ones(len(model.effects))
@@ -113,8 +120,7 @@ def response(
         findings=() if model.traced else system.cautions(math.ceil(horizon / system.dt)),
     )
     grid = dataclasses.replace(grid, stride=grid.stride * substeps)
-    plain = observable is None and condition is None and not squares and system.timing is None
-    if system.linear and plain and estimator == "auto":
+    if system.linear and plain and system.timing is None:
         return exact(model, grid, pushed, units, blank, kick)
     lead, checkpointed = arguments.steps("burn_in", burn_in, system.dt / substeps), None
     if not model.traced:
@@ -134,6 +140,7 @@ def response(
         experiment = Experiment.of(model, starts, words, grid, pushed, **options)
         # Reverse mode takes every point of a path as a start.
         stationary = not (starts.given or starts.restart) and at is None and condition is None
+        stationary &= not isinstance(system, Mediated)
         stationary &= burn_in is None or estimator == "reverse"
         recipe_for = lambda samples: choose(experiment, estimator, kick, samples, stationary)
         if starts.given and not system.noise_size:  # a second run from the same start would say nothing new
@@ -195,13 +202,3 @@ def _checked_kick(kick: Any) -> Any:
             f'kick must be a number other than zero, not {kick!r}. For the limit, use estimator="tangent".'
         )
     return float(kick)
-
-
-def _checked_time(system: AbstractSystem, at: Any) -> Any:
-    if at is None:
-        return None
-    if system.timing is None:
-        raise InputError("at is the time of the kick, but this system does not depend on time. It needs timed=True.")
-    if np.shape(at) or isinstance(at, str) or not (is_traced(at) or math.isfinite(at)):
-        raise InputError(f"at must be one finite time, not {at!r}. For several, call once for each or use jax.vmap.")
-    return 1.0 * at if is_traced(at) else float(at)

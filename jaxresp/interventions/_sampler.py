@@ -134,6 +134,12 @@ def fit_deviations(experiment: Experiment, recipe: Recipe, switch: Any) -> Any:
             f"The paths blew up under {lost.sum()} of {len(lost)} plausible values of the fitted parameters, so the "
             "record does not settle this response. Use more rows, a simpler model or a shorter horizon."
         )
+    return shared_by_halves(halves)
+
+
+def shared_by_halves(halves: Any) -> Any:
+    """The deviation of each draw, from its means `[draw, ..., half]` over two halves of the paths."""
+    xp = namespace(halves)
     first, second = _halves(halves - xp.median(halves, axis=0))
     both = (first + second) / 2
     # What the two halves share is the fit's doing. The rest is sampling noise, which chaos makes large.

@@ -9,7 +9,7 @@ import numpy as np
 from .. import arguments
 from ..errors import InputError
 from ..findings import Finding
-from ..series import Series, as_series, interpolated, screen, window_rows
+from ..series import Series, as_series, interpolated, screen, taken_out, window_rows
 from ._cautions import cautions
 from ._cells import cleaned
 from ._cycles import calendar_cycles, given_cycles, spectral_cycles
@@ -59,6 +59,7 @@ def prepare(series: Any, *, inputs: Iterable[str] = (), adjust: Any = "auto") ->
     findings = [_random_walks(series, roots)] if roots.any() else []
     return series.replace(
         values=np.where(np.isnan(given.values), np.nan, series.values),
+        baseline=taken_out(interpolated(given).values, series.values),
         regressors=independent(series.regressors, probe.rows),
         unit_roots=tuple(name for name, root in zip(series.names, roots, strict=True) if root),
         prepared=True,

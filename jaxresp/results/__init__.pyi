@@ -13,5 +13,6 @@ from ._lyapunov import GeneralizedLyapunov as GeneralizedLyapunov
 from ._lyapunov import Lyapunov as Lyapunov
 from ._response import ORTHOGONAL as ORTHOGONAL
 from ._response import Response as Response
+from ._scenario import Scenario as Scenario
 from ._status import Status as Status
 from ._trajectories import Trajectories as Trajectories

@@ -1,6 +1,6 @@
 """Curves with bands, one for each effect and cause."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 
-MOST_CURVES = 144
+MOST_CURVES, MOST_COURSES = 144, 24
 
 
 def plot_curves(
@@ -49,4 +49,27 @@ def plot_curves(
     if together:
         for text in ax.legend(lines, [line.get_label() for line in lines], fontsize="small").get_texts():
             text.set_parse_math(False)
+    return ax
+
+
+def plot_courses(
+    across: np.ndarray, columns: Mapping[str, np.ndarray], titles: Sequence[str], label: str, ax: Any
+) -> Any:
+    """A scenario's `columns[name][time, variable]`, with a panel for each variable."""
+    if len(titles) > MOST_COURSES:
+        raise InputError(f"{len(titles)} variables are too many to read. Choose some with plot(variables=[...]).")
+    if ax is None:
+        size = 8, 0.8 + 1.5 * len(titles)
+        ax = plt.subplots(len(titles), figsize=size, sharex=True, squeeze=False, layout="constrained")[1][:, 0]
+    if np.size(ax) != len(titles):
+        raise InputError(f"ax must hold one Axes for each of the {len(titles)} variables, not {np.size(ax)}.")
+    for at, panel in enumerate(panels := np.ravel(ax)):
+        value, low, high, change = (columns[name][:, at] for name in ("value", "low", "high", "change"))
+        panel.plot(across, value - change, color="0.6", linewidth=1, label="without the intervention")
+        panel.plot(across, value, color="C0", linewidth=1.3, label="with it")
+        panel.fill_between(across, low, high, color="C0", alpha=0.25, linewidth=0)
+        panel.set_title(titles[at], fontsize="medium", loc="left", parse_math=False)
+        panel.grid(color="0.92")
+    panels[0].legend(fontsize="small", ncols=2, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderpad=0)
+    panels[-1].set_xlabel(label, parse_math=False)
     return ax

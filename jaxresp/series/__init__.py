@@ -1,5 +1,8 @@
 """The validated record and its windows."""
 
+from ._baseline import Baseline as Baseline
+from ._baseline import continued as continued
+from ._baseline import taken_out as taken_out
 from ._clock import spelled as spelled
 from ._labels import By as By
 from ._labels import with_labels as with_labels

@@ -39,6 +39,7 @@ class Series:
         time: `[row]`, the times or dates as they were given, if they were.
         unit: The name of the unit of `dt` for a record with dates, such as "month".
         regressors: `[row, term]`, known functions of time, such as trends, that every fit allows for.
+        baseline: `[row, variable]`, what `prepare` took out of the values, if anything. `given` has it put back.
         unit_roots: The variables that wander like a random walk. Tests give them one more lag, untested.
         inflation: How much each run's own level, drift or cycle has raised the variance of a fit.
         prepared: Whether `prepare` has already set the three attributes above.
@@ -56,6 +57,7 @@ class Series:
     tick: np.ndarray
     time: np.ndarray | None
     regressors: np.ndarray
+    baseline: np.ndarray | None = None
     unit_roots: tuple[str, ...] = ()
     inflation: float = 1.0
     prepared: bool = False
@@ -118,16 +120,21 @@ class Series:
             f"dt={f'{self.dt:g} {self.unit}'.strip()}, variables {arguments.listed(self.names)})"
         )
 
+    @property
+    def given(self) -> np.ndarray:
+        return self.values if self.baseline is None else self.values + self.baseline
+
     def replace(self, **fields: Any) -> "Series":
         """A copy with other values for some attributes."""
         other = copy.copy(self)
-        other._set(**({"field": None} if "values" in fields else {}) | fields)
+        other._set(**({"field": None, "baseline": None} if "values" in fields else {}) | fields)
         return other
 
     def select(self, columns: str | Iterable[str]) -> "Series":
         """The named variables, in that order."""
         kept = arguments.positions("columns", columns, self.names)
-        return self.replace(values=self.values[:, kept], names=tuple(self.names[index] for index in kept))
+        baseline = None if self.baseline is None else self.baseline[:, kept]
+        return self.replace(values=self.values[:, kept], names=tuple(self.names[at] for at in kept), baseline=baseline)
 
     def take(self, rows: np.ndarray) -> "Series":
         """Some of the rows. Those left out become gaps."""
@@ -137,6 +144,7 @@ class Series:
             tick=self.tick[rows],
             time=None if self.time is None else self.time[rows],
             regressors=self.regressors[rows],
+            baseline=None if self.baseline is None else self.baseline[rows],
             labels={name: own[rows] for name, own in self.labels.items()},
         )
 

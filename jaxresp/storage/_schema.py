@@ -62,7 +62,7 @@ SCHEMAS = {
     "Series": Schema(
         "series._series.Series",
         "values names trajectory tick time dt unit findings field regressors unit_roots inflation prepared subjects "
-        "labels",
+        "labels baseline",
     ),
     "Field": Schema(
         "preparation._field.Field", "series explained grid=_grid areas=_areas patterns=_patterns filters=_filters"
@@ -77,6 +77,9 @@ SCHEMAS = {
     ),
     "FrequencyResponse": Schema(
         "results._frequency.FrequencyResponse", "frequencies value deviations effects causes unit"
+    ),
+    "Scenario": Schema(
+        "results._scenario.Scenario", "courses time names held forced scatter draws trajectory status unit findings"
     ),
     "Lyapunov": Schema("results._lyapunov.Lyapunov", "exponents se finite_time window status complete unit findings"),
     "GeneralizedLyapunov": Schema("results._lyapunov.GeneralizedLyapunov", "orders value se unit findings"),
@@ -119,7 +122,8 @@ SCHEMAS = {
     "model/mechanism": Schema("structural._model.Mechanism", "bounds terms substeps chain functions"),
     "model/context": Schema("structural._context.Context", "functions names cycle sequence"),
     "model/factor": Schema("structural._terms.Factor", "variable lag shape function"),
-    "model/record": Schema("surrogates._surrogate.Record", "states scaling names dt unit inputs rows"),
+    "model/record": Schema("surrogates._surrogate.Record", "states scaling names dt unit inputs rows baseline"),
+    "model/baseline": Schema("series._baseline.Baseline", "removed marks runs"),
     "model/scaling": Schema("series._scaling.Scaling", "offset scale"),
     "model/weights": Schema("surrogates._motion.Weights", "field scatter"),
     "model/motion": Schema("surrogates._motion.Motion", "scatter bounds slope kind substeps attracting single"),

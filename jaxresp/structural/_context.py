@@ -15,6 +15,7 @@ FEWEST_YEARS, FINE_PHASES = 3, 48
 # Each label needs this many rows, beyond one for each variable.
 FEWEST_ROWS = 10
 POSITION = "position"
+MONTHLY = 12.5  # with fewer rows in a year, a row is known by its month
 YEAR = np.timedelta64(31_556_952, "s")
 
 
@@ -56,14 +57,10 @@ class Context(eqx.Module):
                 f"by='month' needs {FEWEST_YEARS} years with at least four rows each, but the record has "
                 f"{len(series) / cycle:.3g} years with {cycle:.3g}."
             )
-        if coarse := cycle < 12.5:
-            cycle, share = round(cycle), time.astype("M8[M]").astype(int) % 12 / 12
-        else:
-            share = (time - time.astype("M8[Y]")) / YEAR
-        phases = 12 if coarse else FINE_PHASES
+        cycle, phases = (round(cycle), 12) if cycle < MONTHLY else (cycle, FINE_PHASES)
         angles = np.outer(np.arange(1, min(HARMONICS, (cycle - 1) // 2) + 1), 2 * np.pi * np.arange(phases) / phases)
         functions = 2**0.5 * np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(-1, phases)
-        return cls(functions, tuple(1 + at * 12 // phases for at in range(phases)), cycle), 1 + share * cycle
+        return cls(functions, tuple(1 + at * 12 // phases for at in range(phases)), cycle), _positions(time, cycle)
 
     @classmethod
     def _of_labels(cls, series: Series, labels: np.ndarray) -> tuple[Self, np.ndarray]:
@@ -79,6 +76,16 @@ class Context(eqx.Module):
         contrasts = np.linalg.qr(root * np.column_stack([np.ones(len(names)), np.eye(len(names))[:, 1:]]))[0] / root
         sequence = np.array([phase, np.append(np.diff(series.trajectory) == 0, False)], np.int32)
         return cls(contrasts.T[1:], tuple(names), sequence=sequence), np.arange(len(series), dtype=float)
+
+    def of_rows(self, series: Series, rows: np.ndarray | None) -> np.ndarray:
+        """The positions of another record's rows, which may be these `rows` of the fitted one."""
+        if self.cycle is None and rows is not None:
+            return rows.astype(float)
+        if self.cycle is None:
+            raise InputError("This model varies with its record's labels, so history must be a part of that record.")
+        if series.time is None or series.time.dtype.kind != "M":
+            raise InputError("This model varies with the season. Give history its dates, or pass at=.")
+        return _positions(series.time, self.cycle)
 
     @property
     def groups(self) -> list[int]:
@@ -101,3 +108,9 @@ class Context(eqx.Module):
             return position + 1
         row = xp.astype(position + 0.5, xp.int32)
         return xp.astype(row + xp.asarray(self.sequence)[1, row], position.dtype)
+
+
+def _positions(time: np.ndarray, cycle: float) -> np.ndarray:
+    if cycle < MONTHLY:
+        return 1 + time.astype("M8[M]").astype(int) % 12 / 12 * cycle
+    return 1 + (time - time.astype("M8[Y]")) / YEAR * cycle

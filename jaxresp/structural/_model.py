@@ -14,10 +14,12 @@ from scipy.linalg import expm
 from scipy.special import ndtr
 
 from ..arrays import Array, namespace
-from ..dynamics import Clock, rk4
+from ..dynamics import Clock, Steering, rk4
 from ..fitting import instability, product
+from ..series import Series, most_draws
 from ..surrogates._surrogate import AbstractSurrogate, Record
 from ._context import Context
+from ._linearised import linear_responses
 from ._terms import Term, is_linear
 
 # The normal deviates at which each noise's own quantiles are kept.
@@ -151,6 +153,38 @@ class StructuralModel(AbstractSurrogate):
     @property
     def kick_spreads(self) -> bool:
         return self.mechanism.chain > 0
+
+    @property
+    def kick_depth(self) -> int:
+        return self.mechanism.chain
+
+    def steered(self, steering: Steering) -> "StructuralModel | None":
+        if not self.mechanism.substeps:
+            return None
+        xp, hidden = namespace(*steering), (0, self.mechanism.size - len(self.names))
+        free, rate = xp.pad(steering.free, hidden, constant_values=1)[:, None], xp.pad(steering.rate, hidden)[:, None]
+        field = Coefficients(*(free * part for part in self.parameters))
+        field = field._replace(
+            constant=field.constant + self.dt * rate * np.eye(1, field.constant.shape[1], dtype="f4")
+        )
+        return dataclasses.replace(self, parameters=field, quantiles=free * self.quantiles)
+
+    def impulse_responses(self, steps: int, free: np.ndarray, at: float | None) -> np.ndarray | None:
+        if self.curved:
+            return None
+        size, most, context = self.mechanism.size, most_draws(steps, len(free)), self.context
+        drawn = [self.parameters, *([] if self.draws is None else [jax.tree.map(lambda part: part[:most], self.draws)])]
+        linear, curved, _ = (np.concatenate([parts[0][None], *parts[1:]]) for parts in zip(*drawn, strict=True))
+        slopes = np.repeat(linear[:, None], len(context.names) if context else 1, axis=1)
+        for ((variable, lag, _, function),), own in zip(self.mechanism.terms, np.moveaxis(curved, -1, 0), strict=True):
+            slopes[..., lag * size + variable] += own[:, None] * context.functions[function - 1, :, None]  # type: ignore
+        kept = np.pad(free, (0, size - len(free)), constant_values=True)[:, None]
+        instant, recursions = reduced(slopes * kept, self.kind == "flow")
+        starts = self.starts() if at is None else np.array([[at / self.dt, 0]])
+        return linear_responses(context, instant, recursions, starts, steps)[..., : len(free), : len(free)] * free
+
+    def positions(self, series: Series, rows: np.ndarray | None) -> np.ndarray | None:
+        return None if self.context is None else np.column_stack(np.divmod(self.context.of_rows(series, rows), 1))
 
     def shocks(self, deviates: Array) -> Array:
         """From standard normal draws `[variable, path]` to the noises, by way of a Gaussian copula."""

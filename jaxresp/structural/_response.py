@@ -6,10 +6,11 @@ import numpy as np
 
 from ..dynamics import numpy_generator
 from ..ensemble import GROUPS
-from ..fitting import FEWEST_DRAWS, impulse_response, spread_of
+from ..fitting import FEWEST_DRAWS, spread_of
 from ..results import Response
 from ..series import most_draws
 from ._fit import Structure
+from ._linearised import linear_responses
 from ._model import Coefficients, StructuralModel, reduced
 
 NUDGE = 1e-5
@@ -17,8 +18,6 @@ NUDGE = 1e-5
 MOST_WORK = 1.2e9
 FEWEST_PATHS, MOST_PATHS, PATHS_PER_DRAW, MOST_DRAWS = 2 * GROUPS, 2**15, 48, 200
 USUAL_PATHS = 2048
-# Under labels, paths meet many courses of them. Their products may handle this many numbers.
-MOST_COURSE_VALUES, COURSES_PER_DRAW = 2**23, 32
 CACHED_VALUES, DRAWN_VALUES = 2**15, 2**23
 
 
@@ -48,7 +47,7 @@ def simulated_response(
     instant, recursions = reduced(fit.slopes.by_phase[: 1 + most], model.kind == "flow")
     parts = {}
     for at, (label, own) in enumerate(starts.items()):
-        curves = _linearised(model, instant, recursions, own, steps)[..., :size, :size]
+        curves = linear_responses(model.context, instant, recursions, own, steps)[..., :size, :size]
         parts[label] = Estimate(curves[0], curves[0] ** 2, curves[1:] - curves[0], curves[:0], 1)
         if model.curved:
             generators = [numpy_generator(key, at, stream) for stream in (1, 2)]
@@ -79,37 +78,6 @@ def _response(model: StructuralModel, estimate: Estimate) -> Response:
         inputs=model.inputs,
         unit=model.unit,
     )
-
-
-def _linearised(
-    model: StructuralModel, instant: np.ndarray, recursions: np.ndarray, starts: np.ndarray, steps: int
-) -> np.ndarray:
-    """`[1 + draw, lag, effect, cause]` of the mean slopes in each phase, over the phases that follow the starts."""
-    if (context := model.context) is None:
-        return impulse_response(recursions[:, 0], steps) @ instant
-    positions = [starts[:, -2:].sum(axis=1)]
-    for _ in range(steps):
-        positions.append(context.following(positions[-1]))
-    courses, counts = np.unique(context.phase(np.array(positions)), axis=1, return_counts=True)
-
-    def mean(draws: slice, most: float) -> np.ndarray:
-        """Over all courses if they are few, and else over a systematic sample."""
-        taken, weights = np.arange(len(counts)), counts
-        if len(counts) > (most := max(int(most), 1)):
-            marks = np.searchsorted(counts.cumsum(), (np.arange(most) + 0.5) / most * counts.sum())
-            taken, weights = np.unique(marks, return_counts=True)
-        size, state = recursions.shape[-2:]
-        row = instant[draws, courses[0, taken]]
-        window, rows = np.pad(row, [(0, 0), (0, 0), (0, state - size), (0, 0)]), [row]
-        with np.errstate(all="ignore"):
-            for phases in courses[1:, taken]:
-                window = np.concatenate([row := recursions[draws, phases] @ window, window[..., :-size, :]], axis=-2)
-                rows.append(row)
-            return np.stack([np.einsum("p,dpec->dec", weights / weights.sum(), row) for row in rows], axis=1)
-
-    affordable = MOST_COURSE_VALUES / (recursions[0, 0].size * (steps + 1))
-    drawn = mean(slice(None), min(affordable / len(recursions), COURSES_PER_DRAW))
-    return mean(slice(1), affordable) + drawn - drawn[:1]
 
 
 def _along_paths(

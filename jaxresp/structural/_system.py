@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 from ..dynamics import numpy_generator
-from ..series import Scaling, Series
+from ..series import Baseline, Scaling, Series
 from ..surrogates._surrogate import Record, noise_factor, sampled
 from ._accounts import Account
 from ._flow import as_a_field, assembled
@@ -64,8 +64,12 @@ def system_of(
     if (context := context if account.knowledge.varying else None) and not context.cycle:
         by_label = np.array([eq.baseline[-len(design.functions) :] for eq in account.equations]) * driven[:, None]
         constant = np.concatenate([constant, by_label + 0 * constant], axis=-1)
+    # It also errs by the mean of the record's noises.
+    shocks, seen = np.nan_to_num(errors - mean[:, None]), np.isfinite(errors).sum(axis=1)
+    deviates = numpy_generator(key, 0, 3).standard_normal((count, size))[:, np.argsort(np.argsort(shocks.std(axis=1)))]
+    constant[1:, :, 0] += deviates @ noise_factor(shocks.T / seen, 1)
     coefficients = coefficients._replace(constant=constant)
-    estimate, shocks = Coefficients(*(part[0] for part in coefficients)), np.nan_to_num(errors - mean[:, None])
+    estimate, scaling = Coefficients(*(part[0] for part in coefficients)), Scaling.of(series.values)
 
     rows = np.flatnonzero(design.usable.max(axis=0) >= max(lags, account.memory))
     most = min(MOST_WINDOWS if mechanism.terms else MOST_WINDOWS // 8, max(WINDOW_VALUES // (size * lags), 256))
@@ -84,8 +88,9 @@ def system_of(
         paths = (np.linalg.matrix_power(1.0 * (slopes.typical[:, :size] > 0), length + 1) for length in range(size + 1))
         mechanism = dataclasses.replace(mechanism, chain=len([*itertools.takewhile(np.any, paths)]))
     inputs = tuple(itertools.compress(series.names, ~driven))
+    baseline = Baseline.of(series, scaling) if context or series.baseline is not None else None
     model = StructuralModel(
-        record=Record(states, Scaling.of(series.values), series.names, series.dt, series.unit, inputs, len(rows)),
+        record=Record(states, scaling, series.names, series.dt, series.unit, inputs, len(rows), baseline),
         parameters=estimate,
         draws=Coefficients(*(part[1:] for part in coefficients)) if drawn else None,
         mechanism=mechanism,

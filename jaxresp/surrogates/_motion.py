@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..dynamics import Origin, heun, rk4
+from ..dynamics import AbstractSystem, AbstractWrappedSystem, Origin, Steering, heun, rk4
 from ..errors import NumericalError
 from ..fitting import least_squares
 from ._problem import Field, Problem, evaluate
@@ -89,14 +89,16 @@ class Motion(eqx.Module):
     def inside(self, states: Any) -> Any:
         return states.__array_namespace__().clip(states, self.bounds[0], self.bounds[1])
 
-    def substep(self, field: Field, spreads: Any, states: Any, noise: Any) -> Any:
+    def substep(self, field: Field, spreads: Any, states: Any, noise: Any, steering: Steering | None = None) -> Any:
         """One of the `substeps` to the next row, for NumPy's `states[..., state]` or for one JAX state."""
-        guarded = lambda states: field(self.inside(states)) + (states - self.inside(states)) @ self.slope.T
+        own = lambda states: field(self.inside(states)) + (states - self.inside(states)) @ self.slope.T
+        guarded = own if steering is None else lambda states: steering.field(own(states))
         if self.kind == "flow":
             return rk4(guarded, states, 1 / self.substeps)
         shock = self.scatter(spreads, self.inside(states)[..., : len(self.slope)], noise)
         if self.kind == "map":
             return guarded(states) + shock
+        shock = shock if steering is None else steering.free * shock
         return heun(guarded, states, 1 / self.substeps, shock / self.substeps**0.5)
 
 
@@ -146,10 +148,13 @@ class AbstractFieldModel(AbstractSurrogate):
         motion = dataclasses.replace(self.motion, single=True)
         return eqx.tree_at(lambda model: model.motion, self, motion), self.motion.turns
 
-    def next_row(self, state: jax.Array, noise: jax.Array) -> jax.Array:
+    def steered(self, steering: Steering) -> AbstractSystem | None:
+        return None if self.kind == "map" else SteeredField(self, steering._replace(rate=steering.rate * self.dt))
+
+    def next_row(self, state: jax.Array, noise: jax.Array, steering: Steering | None = None) -> jax.Array:
         size, substeps = len(self.names), self.motion.turns
         parts = jnp.zeros((substeps, size), state.dtype) if self.kind == "flow" else noise.reshape(substeps, size)
-        substep = functools.partial(self.motion.substep, self.field, self.parameters.scatter)
+        substep = functools.partial(self.motion.substep, self.field, self.parameters.scatter, steering=steering)
         if substeps == 1:
             row = substep(jnp.asarray(state), parts[0])
         else:
@@ -203,3 +208,13 @@ class AbstractFieldModel(AbstractSurrogate):
 
     def __repr__(self) -> str:
         return f"{AbstractSurrogate.__repr__(self)[:-1]}, kind={self.kind!r})"
+
+
+class SteeredField(AbstractWrappedSystem):
+    """A fitted flow under an intervention, whose rates are for each row."""
+
+    inner: AbstractFieldModel
+    steering: Steering
+
+    def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
+        return jnp.concatenate([self.inner.next_row(state, noise, self.steering), state[: -len(self.names)]])

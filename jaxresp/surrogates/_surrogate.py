@@ -14,7 +14,7 @@ import numpy as np
 from .. import arguments, storage
 from ..dynamics import AbstractSystem, Origin
 from ..ensemble import GROUPS, is_traced, namespace
-from ..series import Scaling, Series, Windows
+from ..series import Baseline, Scaling, Series, Windows
 
 # Not a power of two, so that evenly spaced origins come from every stretch of the record.
 ORIGINS = 63 * GROUPS
@@ -30,12 +30,14 @@ class Record(eqx.Module):
     unit: str = eqx.field(static=True)
     inputs: tuple[str, ...] = eqx.field(static=True)
     rows: int = eqx.field(static=True)  # the windows that the fit used
+    baseline: Baseline | None = None
 
     @classmethod
     def of(cls, series: Series, table: Windows, inputs: Iterable[str] = (), states: Any = None) -> "Record":
         states = table.past if states is None else states
         inputs = tuple(series.names[at] for at in arguments.positions("inputs", inputs, series.names))
-        return cls(sampled(states), table.scaling, series.names, series.dt, series.unit, inputs, len(states))
+        baseline = None if series.baseline is None else Baseline.of(series, table.scaling)
+        return cls(sampled(states), table.scaling, series.names, series.dt, series.unit, inputs, len(states), baseline)
 
     @property
     def driven(self) -> np.ndarray:
@@ -113,6 +115,10 @@ class AbstractSurrogate(AbstractSystem):
     @property
     def unit(self) -> str:
         return self.record.unit
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self.record.baseline
 
     @property
     def inputs(self) -> tuple[str, ...]:

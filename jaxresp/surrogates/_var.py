@@ -4,12 +4,14 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, instability
+from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, impulse_response, instability
 from ..preparation import prepare
-from ..series import Series, Windows, as_series, usable
+from ..series import Series, Windows, as_series, most_draws, usable
 from ._surrogate import ORIGINS, AbstractSurrogate, Record, noise_factor
 
 
@@ -78,6 +80,16 @@ class VAR(AbstractSurrogate):
 
     def cautions(self, steps: int) -> tuple[str, ...]:
         return instability(self.parameters, steps)
+
+    def drawn(self, index: jax.Array) -> "VAR":
+        """The intercept errs by the mean of the record's noises."""
+        means = np.random.default_rng(0).standard_normal((1 + self.draw_count, len(self.names))) / self.record.rows**0.5
+        intercept = self.intercept + (index > 0) * self.mixing @ jnp.asarray(means)[index]
+        return eqx.tree_at(lambda model: model.intercept, AbstractSurrogate.drawn(self, index), intercept)
+
+    def impulse_responses(self, steps: int, free: np.ndarray, at: float | None) -> np.ndarray:
+        recursions = np.array([self.parameters, *([] if self.draws is None else self.draws)], float) * free[:, None]
+        return impulse_response(recursions[: 1 + most_draws(steps, len(free))], steps) * free
 
     def predict(self, past: np.ndarray) -> np.ndarray:
         return past @ self.parameters.T + self.intercept
