@@ -5,6 +5,7 @@ from .analysis import Analysis as Analysis
 from .analysis import analyze as analyze
 from .analysis import equations as equations
 from .analysis import plan as plan
+from .discovery import cross_map as cross_map
 from .discovery import discover as discover
 from .discovery import granger as granger
 from .discovery import neural_granger as neural_granger

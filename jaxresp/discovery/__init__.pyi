@@ -1,3 +1,4 @@
+from ._cross_map import cross_map as cross_map
 from ._discover import answer as answer
 from ._discover import discover as discover
 from ._granger import granger as granger

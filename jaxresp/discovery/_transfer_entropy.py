@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from .. import arguments
 from ..dynamics import numpy_generator
@@ -17,11 +16,9 @@ from ..results import Graph
 from ..series import as_series, usable, windows
 from ._information import MOST_CENTRES, gaussian_information, neighbour_information
 from ._question import Groups, Links, Question
+from ._surrogates import ShiftTest, p_value_of, z_score_of
 
-MOST_SURROGATES = 10_000
 MOST_NEIGHBOUR_LAGS = 3
-# By default, a pair that several of this many surrogates beat gets no more of them.
-FIRST_LOOK = 32
 # Surrogates are made and measured in batches of at most this many values.
 BATCH = 2**25
 
@@ -70,9 +67,8 @@ def transfer_entropy(
     question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
     series, size, asked = question.series, len(question.names), question.tested | question.required
     counting = arguments.choice("estimator", estimator, ("knn", "gaussian")) == "knn"
-    neighbours, needed = arguments.count("neighbours", neighbours), int(np.ceil(question.tested.sum() / question.fdr))
-    count = min(max(needed, 100), 2000) if surrogates is None else surrogates
-    count = arguments.count("surrogates", count, 1, MOST_SURROGATES)
+    neighbours = arguments.count("neighbours", neighbours)
+    surrogates = None if surrogates is None else arguments.count("surrogates", surrogates)
     lags = min(choose_lags(series), MOST_NEIGHBOUR_LAGS) if counting and lags == "auto" else choose_lags(series, lags)
     at_once = len(series.names) if conditional else sum(sorted(map(len, question.members))[-2:])
     table = windows(series, lags, least=2 * (lags + 1) * at_once + series.regressors.shape[1] + 20)
@@ -80,8 +76,8 @@ def transfer_entropy(
     if counting and neighbours >= rows // 2:
         raise InputError(f"neighbours={neighbours} is too many for {rows} complete windows.")
     past, now = (least_squares(table.known, part).residuals for part in (table.past, table.now))
-    margin = min(max(rows // 20, 2 * lags), rows // 3)
-    shifts = np.append(0, generator.choice(np.arange(margin, rows - margin), count, replace=count > rows - 2 * margin))
+    test = ShiftTest.of(question, surrogates, rows, lags, generator)
+    test = test if counting else test._replace(early=len(test.shifts))
     ties = generator.random(rows)
     by_neighbours = functools.partial(neighbour_information, neighbours=neighbours, ties=ties)
     measure = by_neighbours if counting else gaussian_information
@@ -94,24 +90,12 @@ def transfer_entropy(
             design = np.hstack([table.known[:, :1], given, *[np.sqrt(1 + given**2)] * curved])
             rest = least_squares(design, source).residuals
             versions = functools.partial(_measured, measure, source, rest, target, given)
-            early = FIRST_LOOK if counting and surrogates is None else len(shifts)
-            found, *chance = versions(shifts[:early])
-            if early < len(shifts) and np.sum(chance >= found) < max(3, question.fdr * early):
-                chance += list(versions(shifts[early:]))
-            information[pair], p_value[pair] = found, (1 + np.sum(chance >= found)) / (1 + len(chance))
-            score[pair] = (
-                (found - np.mean(chance)) / np.std(chance) if np.std(chance) > 0 else -ndtri(p_value[pair] / 2)
-            )
+            found = versions(test.shifts[: test.early])
+            found = np.append(found, versions(test.shifts[test.early :])) if test.goes_on(found) else found
+            information[pair], p_value[pair], score[pair] = found[0], p_value_of(found), z_score_of(found)
             delay[pair], sign[pair] = _lead(source, target, given, lags, measure)
             advance(1)
-    findings = []
-    if count + 1 < needed:
-        findings.append(
-            Finding(
-                "few_surrogates",
-                f"With {count} surrogates a lone link cannot pass the correction: that takes {needed}.",
-            )
-        )
+    findings = test.findings()
     if counting and rows > MOST_CENTRES:
         findings.append(
             Finding("subsampled", f"Neighbours were counted among all rows, around {MOST_CENTRES:,} of them.")

@@ -62,6 +62,7 @@ class Graph:
     probability: np.ndarray | None = None
     confounded: np.ndarray | None = None
     size: np.ndarray | None = None
+    over_library: Curves | None = None
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -94,6 +95,11 @@ class Graph:
     def spectrum(self) -> "xr.DataArray | None":
         """From `granger(spectral=True)`: `[frequency, effect, cause]` in nats, at cycles per unit of `dt`."""
         return None if self.over_frequency is None else self.over_frequency.labelled("frequency", self.names)
+
+    @property
+    def convergence(self) -> "xr.DataArray | None":
+        """From `cross_map`: the skill `[library, effect, cause]`, against the rows in the library."""
+        return None if self.over_library is None else self.over_library.labelled("library", self.names)
 
     def switches(self) -> "pd.DataFrame":
         """From `neural_granger`: the links that turn on or off during the record, and when."""
@@ -130,7 +136,7 @@ class Graph:
     def to_xarray(self) -> "xr.Dataset":
         import xarray as xr
 
-        curves = {"activity": self.activity, "spectrum": self.spectrum}
+        curves = {"activity": self.activity, "spectrum": self.spectrum, "convergence": self.convergence}
         return xr.Dataset(
             {column: (("effect", "cause"), getattr(self, column)) for column in (*self._columns(), "sign")}
             | {name: curve for name, curve in curves.items() if curve is not None},

@@ -88,7 +88,7 @@ SCHEMAS = {
     "Graph": Schema(
         "results._graph.Graph",
         "names score p_value linked directed lag strength sign method unit findings memory z information over_time "
-        "over_frequency turns turned_at probability confounded size",
+        "over_frequency turns turned_at probability confounded size over_library",
     ),
     "graph/curves": Schema("results._curves.Curves", "points values"),
     "Analysis": Schema(
