@@ -37,10 +37,16 @@ from .results import FrequencyResponse as FrequencyResponse
 from .results import GeneralizedLyapunov as GeneralizedLyapunov
 from .results import Graph as Graph
 from .results import Lyapunov as Lyapunov
+from .results import OptimalForcing as OptimalForcing
 from .results import Response as Response
 from .results import Scenario as Scenario
+from .results import Sensitivity as Sensitivity
 from .results import Status as Status
 from .results import Trajectories as Trajectories
+from .sensitivities import average as average
+from .sensitivities import gradient as gradient
+from .sensitivities import optimal_forcing as optimal_forcing
+from .sensitivities import sensitivity as sensitivity
 from .series import Series as Series
 from .storage import load as load
 from .storage import save as save

@@ -71,3 +71,33 @@ def test_a_trace_reports_that_float32_is_not_enough():
         jxr.Map(lambda x: centre + jnp.tanh(x - centre) / 2, [centre], noise=1.0), 1, samples=256, burn_in=8, kick=0.5
     )
     assert jax.jit(jax.vmap(run))(jnp.array([0.0, 1e6])).status.tolist() == [0, jxr.Status.IMPRECISE]
+
+
+def test_a_response_has_a_gradient_in_chaos():
+    height = lambda x: {"z": x[2] ** 2 / 2}  # its response to z at lag 0 is the mean of z
+    settings = {"causes": ["z"], "observable": height, "samples": 65_536, "estimator": "tangent", "burn_in": 30}
+    mean = lambda r: jxr.response(jxr.systems.Lorenz63(r=r, dt=0.02), 0.02, **settings).value[0, 0, 0]
+    assert jax.jit(jax.grad(mean))(28.0) == pytest.approx(1.0, abs=0.1)
+
+
+def test_an_exponent_has_a_gradient_in_chaos_with_its_error():
+    """The map takes an angle on the unit circle to `3 * angle + bend * sin(angle)`."""
+
+    def exponent(bend, key):
+        def step(point):
+            z = (point[0] + 1j * point[1]) ** 3 * jnp.exp(1j * bend * point[1])
+            return jnp.stack([z.real, z.imag]) / jnp.sqrt(z.real**2 + z.imag**2)
+
+        return {"largest": jxr.lyapunov(jxr.Map(step, [0.6, 0.8]), count=1, burn_in=40, key=key).exponents[0]}
+
+    def by_transfer_operator(bend):
+        angles, modes = np.linspace(0, 2 * np.pi, 512, endpoint=False), np.arange(-24, 25)
+        waves = lambda angles: np.exp(1j * np.outer(modes, angles))
+        values, vectors = np.linalg.eig(waves(-3 * angles - bend * np.sin(angles)) @ waves(angles).T / 512)
+        density = vectors[:, np.argmax(abs(values))] @ waves(angles)
+        return np.average(np.log(3 + bend * np.cos(angles)), weights=density).real
+
+    result = jxr.gradient(exponent, 1.0, repeats=8)
+    truth = (by_transfer_operator(1.001) - by_transfer_operator(0.999)) / 0.002
+    assert (result.observables, result.parameters) == (("largest",), ("parameter",))
+    assert abs(result.value[0, 0] - truth) < 5 * result.se[0, 0] + 0.03 * abs(truth) < 0.2 * abs(truth)

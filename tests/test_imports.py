@@ -15,7 +15,7 @@ ROWS = [
     ["fitting", "results", "readers"],
     ["ensemble", "systems", "symbolic", "preparation"],
     ["interventions", "surrogates", "rmt"],
-    ["structural"],
+    ["structural", "sensitivities"],
     ["discovery", "estimators", "report"],
     ["analysis"],
     ["cli"],

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -65,3 +66,26 @@ def test_correlations_of_a_system_and_of_a_record(pair):
     record = jxr.correlation(pair * [1e-8, 1] + 5, 3)
     assert (np.abs(record.value[:, 0, 0] - 0.7 ** np.arange(4)) < 3 * record.se[:, 0, 0] + 1e-6).all()
     assert record.se[1, 0, 0] == pytest.approx(np.sqrt(0.51 / 2000), rel=0.4)
+
+
+def test_covariant_vectors_are_carried_into_each_other_and_one_lies_along_the_flow(tmp_path):
+    system = Lorenz63(dt=0.01)
+    jxr.save(tmp_path / "vectors", jxr.lyapunov(system, vectors=True))
+    result = jxr.load(tmp_path / "vectors")
+    unit = lambda vectors: vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    step = lambda x: system.step(x, None)
+    after, jacobians, field = jax.jit(jax.vmap(lambda x: (step(x), jax.jacfwd(step)(x), system.field(x))))(result.path)
+    np.testing.assert_allclose(after[:-1], result.path[1:], atol=1e-3)
+    np.testing.assert_allclose(unit(jacobians @ result.vectors)[:-1], result.vectors[1:], atol=1e-4)
+    assert np.abs(np.cross(unit(field), result.vectors[..., 1])).max() < 3e-3
+    rates = np.log(np.linalg.norm(jacobians @ result.vectors, axis=1)).mean(axis=0) / system.dt
+    np.testing.assert_allclose(rates, result.exponents, atol=0.6)
+
+
+def test_covariant_vectors_of_a_linear_map_are_its_eigenvectors_unless_their_rates_are_equal():
+    matrix = np.array([[0.9, 1, 1], [0, 0.5, 0.3], [0, -0.3, 0.5]])
+    result = jxr.lyapunov(jxr.Map(lambda x: matrix @ x, np.zeros(3), noise=1.0), vectors=5)
+    np.testing.assert_allclose(abs(result.vectors[..., 0]), np.tile([1, 0, 0], (6, 1)), atol=1e-4)
+    left = np.linalg.svd(matrix.T - 0.9 * np.eye(3))[2][-1]  # normal to the other two eigenvectors
+    np.testing.assert_allclose(left @ result.vectors[..., 1:], 0, atol=1e-4)
+    assert [finding.code for finding in result.findings] == ["equal exponents"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxresp as jxr
-from jaxresp.systems import LinearTriplet, Lorenz63, QuarticChain
+from jaxresp.systems import LinearTriplet, QuarticChain
 
 
 def test_jit_gives_the_plain_result_and_its_gradient_sees_the_stationary_state():
@@ -35,15 +35,6 @@ def test_a_sweep_reports_each_failure_in_its_status():
 
 def test_a_linear_system_has_exact_gradients():
     assert jax.grad(lambda a: jxr.response(LinearTriplet(a), 3).value[3, 1, 0])(0.5) == pytest.approx(9 * 0.5**2)
-
-
-def test_a_gradient_through_chaos_is_refused():
-    height = lambda x: {"z": x[2] ** 2 / 2}  # its response to z at lag 0 is the mean of z
-    mean = lambda r: jxr.response(Lorenz63(r=r, dt=0.01), 0.01, causes=["z"], observable=height, samples=256).value[
-        0, 0, 0
-    ]
-    with pytest.raises(jxr.NumericalError, match="part exponentially"):
-        jax.jvp(mean, (28.0,), (1.0,))
 
 
 def test_lyapunov_has_gradients():

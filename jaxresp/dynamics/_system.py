@@ -232,6 +232,9 @@ class AbstractWrappedSystem(AbstractSystem):
     state_format = property(lambda self: self.inner.state_format)
     scaling = property(lambda self: self.inner.scaling)
 
+    def unflatten(self, values: Any) -> PyTree:
+        return self.inner.unflatten(values)
+
     def observe(self, state: jax.Array) -> jax.Array:
         return self.inner.observe(state)
 

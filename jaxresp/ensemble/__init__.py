@@ -12,6 +12,7 @@ from ._measure import AbstractMeasure as AbstractMeasure
 from ._measure import Tally as Tally
 from ._model import Model as Model
 from ._moments import Moments as Moments
+from ._observable import named_values as named_values
 from ._packing import Pack as Pack
 from ._patience import Patience as Patience
 from ._pilot import Steady as Steady

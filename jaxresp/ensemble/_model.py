@@ -130,6 +130,10 @@ class Model:
         model = Model.of(finer, observable, condition, weak_noise=self.structure.weak_noise, also=also)
         return Model(model.numbers, dataclasses.replace(model.structure, brief=brief))
 
+    def with_system(self, system: AbstractSystem) -> "Model":
+        """Another system, with the same observable and condition."""
+        return Model.of(system, *self._parts()[1:], also=self.numbers if self.traced else None)
+
     @property
     def traced(self) -> bool:
         return self.structure.identity is None

@@ -83,7 +83,8 @@ def frozen(function: Callable[[], Carry], traced: bool) -> Carry:
     if not traced:
         return function()
     pure, captured = internals.hoist(function)
-    return pure(lax.stop_gradient(captured))
+    # Outside `jit` these are known. As JAX arrays they would pass for NumPy's, yet be traced by any later loop.
+    return jax.tree.map(lambda leaf: leaf if is_traced(leaf) else np.asarray(leaf), pure(lax.stop_gradient(captured)))
 
 
 def refuse_gradient(tree: Carry, unsound: Any, message: str) -> tuple[Carry, jax.Array]:

@@ -19,6 +19,7 @@ from ._loops import differentiable as differentiable
 from ._loops import in_blocks as in_blocks
 from ._loops import step_by_step as step_by_step
 from ._loops import stored as stored
+from ._loops import together as together
 from ._rewrite import unrolled as unrolled
 from ._rewrite import with_stencils as with_stencils
 from ._smoothness import Smoothness as Smoothness

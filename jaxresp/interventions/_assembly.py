@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..ensemble import Model, namespace, refuse_gradient, run_exact
+from ..ensemble import Model, namespace, run_exact
 from ..errors import NumericalError
 from ..internals import Smoothness
 from ..results import Response, Status
@@ -20,11 +20,6 @@ from ._recipe import Recipe
 from ._sampler import Sample, curve_of, fit_deviations, sample
 from ._step_error import remarks
 
-CHAOTIC = (
-    "Nearby paths of this system part exponentially, so a gradient through its stationary state is meaningless. "
-    "Take a finite difference between two parameter values, or pass start= to hold the starts fixed."
-)
-
 
 class Curves(NamedTuple):
     """`[..., lag, effect, cause]`, for a unit of each push in the system's own units."""
@@ -35,6 +30,7 @@ class Curves(NamedTuple):
     draws: Any
     failed: Any
     switch: Any
+    refused: Any = 0  # whether a gradient through chaos was
 
     @property
     def variance(self) -> Any:
@@ -55,7 +51,7 @@ def curves_of(experiment: Experiment, recipe: Recipe, result: Sample) -> Curves:
 
 
 def differentiable_curves(experiment: Experiment, recipe: Recipe, samples: int, kick_is_given: bool) -> Curves:
-    """Under a trace: the recipe's curves, with a derivative that the model's kinks and jumps do not spoil."""
+    """Under a trace: the recipe's curves, with a derivative that kinks, jumps and chaos do not spoil."""
     model, starts, roughness = experiment.model, experiment.starts, experiment.model.traits.in_all
 
     def curves(recipe: Recipe) -> Curves:
@@ -64,14 +60,16 @@ def differentiable_curves(experiment: Experiment, recipe: Recipe, samples: int, 
 
     # Without noise, a few fixed starts give a plain sum, whose derivative is the one along its paths.
     finite_sum = starts.given and not model.system.noise_size and roughness < Smoothness.FOREIGN
-    if roughness is Smoothness.SMOOTH or finite_sum or (roughness is Smoothness.KINKED and kick_is_given):
-        return curves(recipe)
     estimator = recipe.estimator if recipe.late == "one-sided" else Central()
     kicks = recipe if kick_is_given else Recipe("tangent", "central", estimator, 0, experiment.scales.kicks(samples))
-    if roughness is Smoothness.KINKED:
-        return with_derivative_of(lambda: curves(recipe), lambda: curves(kicks))
     gauge = lambda: readings_after(model, starts, experiment.words, experiment.grid.steps)
-    return with_central_differences(lambda: curves(recipe), lambda: curves(kicks), gauge, samples)
+    value, other, only_if = lambda: curves(recipe), lambda: curves(kicks), starts.chaotic
+    if roughness > Smoothness.KINKED and not finite_sum:
+        only_if = True
+    elif roughness is Smoothness.KINKED and not (finite_sum or kick_is_given):
+        value = lambda: with_derivative_of(lambda: curves(recipe), other)
+    found, refused = with_central_differences(value, other, gauge, samples, only_if=only_if)
+    return found._replace(refused=refused)
 
 
 def assemble(
@@ -79,14 +77,12 @@ def assemble(
 ) -> Response:
     model, starts, status, findings = experiment.model, experiment.starts, Status.OK, blank.findings
     if model.traced:
-        (mean, scatter), refused = refuse_gradient(curves[:2], jnp.asarray(starts.chaotic, float), CHAOTIC)
-        curves = curves._replace(mean=mean, scatter=scatter)
         status = Status.first_of(
             {
                 Status.NOT_STATIONARY: jnp.logical_not(starts.found),
                 Status.IMPRECISE: jnp.logical_or(starts.imprecise, experiment.scales.imprecise),
-                Status.BLEW_UP: (curves.failed > 0) | ~jnp.isfinite(mean).all(),
-                Status.CHAOTIC_GRADIENT: refused > 0,
+                Status.BLEW_UP: (curves.failed > 0) | ~jnp.isfinite(curves.mean).all(),
+                Status.CHAOTIC_GRADIENT: curves.refused > 0,
             }
         )
     elif step_error is not None:

@@ -49,7 +49,7 @@ class Grid:
         if every is None and system.continuous and steps > 500:
             apart = _round_spacing(steps)
             steps = steps // apart * apart
-        finest = max(2, steps // 64) if system.continuous else 1
+        finest = max(2, steps // 64) if system.continuous and not system.inputs else 1  # an input's curve is summed
         stride = next(part for part in range(min(apart, finest), 0, -1) if apart % part == 0)
         stride = apart if 8 * stride < min(apart, finest) else stride
         return cls(steps // stride + 1, stride, apart // stride)

@@ -25,15 +25,14 @@ from ..ensemble import (
     find_starts,
     given_starts,
     in_enough_precision,
-    refuse_gradient,
     run,
     run_draws,
 )
 from ..errors import InputError, NumericalError
 from ..results import Scenario, Status, Uncertain
-from ._assembly import CHAOTIC
 from ._controls import Controls, Settings, beyond_the_record
 from ._experiment import checked_time, groups_for
+from ._gradients import readings_after, with_central_differences
 from ._history import History
 from ._response import SAMPLES
 from ._sampler import shared_by_halves
@@ -179,16 +178,19 @@ def _mean_courses(model: Model, measure: Courses, starts: Starts, words: Any, co
     system = model.system
     if starts.given and not system.noise_size:  # a second run from the same start would say nothing new
         count, groups = min(count, starts.pool), 1 if starts.pool == 1 else groups
-    moments = run(model, [measure], starts, Sampling(count, starts.pool, groups), words, label="scenario")[0]
+
+    def sampled() -> tuple[Any, Any]:
+        moments = run(model, [measure], starts, Sampling(count, starts.pool, groups), words, label="scenario")[0]
+        with np.errstate(all="ignore"):
+            return moments.mean("course"), moments.scatter("course")
+
+    gauge = lambda: readings_after(model, starts, words, measure.steps)
+    mean, scatter = with_central_differences(sampled, None, gauge, count, only_if=starts.chaotic)[0]
     halves = run_draws(model, measure, starts, words, "course", groups) if system.draw_count else None
-    with np.errstate(all="ignore"):
-        mean, scatter = moments.mean("course"), moments.scatter("course")
     for own, whose in ((mean[None, ..., None], "The paths"), (halves, "The paths under some draws of the fit")):
         if not model.traced and own is not None and not (finite := np.isfinite(own).all(axis=(0, 2, 3, 4))).all():
             raise NumericalError(
                 f"{whose} blew up by time {finite.argmin() * measure.stride * system.dt:g}. The system is unstable "
                 f"under this intervention{blow_up_hint(system)}."
             )
-    if model.traced:
-        (mean, scatter), _ = refuse_gradient((mean, scatter), jnp.asarray(starts.chaotic, float), CHAOTIC)
     return Uncertain(mean, scatter, None if halves is None else shared_by_halves(halves))

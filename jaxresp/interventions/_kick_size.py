@@ -46,6 +46,8 @@ def scales_of(model: Model, starts: Starts, words: Any, pushes: Any, steps: int,
         ends = settle(model, words, starts.pilot, steps)  # see how far the paths part by themselves
         spread = xp.where(spread > 0, spread, xp.nan_to_num(_spread(probe(model, ends).visible)))
     lengths = xp.linalg.norm(pushes / or_at_rest(spread, size), axis=1)
+    if model.system.inputs:
+        lengths = _with_resting_inputs(model, starts, pushes, spread, lengths)
     reach, rounding = 1 / xp.where(lengths > 0, lengths, 1), epsilon() * (xp.abs(pushes) * size).max(axis=1)
     whole = on_lattice(near.visible, near.change[: len(size)]) & (model.system.noise_size > 0 and not model.smooth)
     counts = on_lattice(pushes) & ((pushes == 0) | whole).all(axis=1)
@@ -79,9 +81,31 @@ def linear_range(model: Model, starts: Starts, pushes: Any, top: Any, rounding: 
     return xp.asarray(_linear_range(model, *(xp.asarray(array, floats) for array in arrays)))
 
 
+def _with_resting_inputs(model: Model, starts: Starts, pushes: Any, spread: Any, lengths: Any) -> Any:
+    """An input that never varies, such as a parameter, is pushed by up to its unit, as far as one step lets it."""
+    xp, system = jnp if model.traced else np, model.system
+    resting = ((pushes == 0) | (np.isin(system.names, system.inputs) & (spread == 0))).all(axis=1)
+    if not model.traced and not resting.any():
+        return lengths
+    states, floats = starts.pilot[:, :PATHS].T, starts.pilot.dtype
+    noise = np.random.default_rng(0).standard_normal((PATHS, system.noise_size)).astype(floats)
+    moved = xp.asarray(_moved(model, states, noise, (pushes / 64).astype(floats))) * 64
+    units = or_at_rest(spread, xp.abs(probe(model, starts.pilot).visible).max(axis=1))
+    return xp.where(resting, xp.maximum(xp.nan_to_num(xp.linalg.norm(moved / units, axis=1)), 1), lengths)
+
+
+@kernel.brief
+def _moved(model: Model, states: Any, noise: Any, pushes: Any) -> jax.Array:
+    """`[cause, variable]`: the root mean square change that each push makes one step later."""
+    system = model.system
+    later = lambda push: jax.vmap(lambda x, e: system.observe(system.step(system.kick(x, push), e)))(states, noise)
+    ends = lax.map(later, jnp.concatenate([0 * pushes[:1], pushes]))
+    return jnp.sqrt(((ends[1:] - ends[0]) ** 2).mean(axis=1))
+
+
 def or_at_rest(spread: Any, size: Any) -> Any:
     """The spread, or for a variable that has none, a fiftieth of its size."""
-    xp = spread.__array_namespace__()
+    xp = namespace(spread, size)
     return xp.where(spread <= 8 * epsilon() * size + 1e-18, 0.02 * xp.where(size > 1e-15, size, 1), spread)
 
 

@@ -27,12 +27,12 @@ from ..ensemble import (
     in_enough_precision,
     namespace,
     probe,
-    refuse_gradient,
 )
 from ..errors import InputError, NumericalError
 from ..findings import Finding
 from ..internals import Smoothness
 from ..results import Lyapunov, Status
+from ._covariant import covariant_vectors, rows_for
 from ._frames import E_FOLDS, INTERVALS, LONGEST_INTERVAL, Frames, Walk, stretch
 from ._gradients import readings_after, with_central_differences
 from ._step_error import RICHARDSON, finer_model
@@ -43,9 +43,6 @@ LONGEST_RUN = 2**23
 TRACED_CALLS = 9
 # A delay equation has infinitely many exponents. By default it gives this many more than it has variables.
 BEYOND_THE_VARIABLES = 4
-CHAOTIC = (
-    "In chaos the gradient of an exponent along paths is meaningless. Take a difference between two parameter values."
-)
 
 
 class _Summary(NamedTuple):
@@ -67,6 +64,7 @@ def lyapunov(
     tolerance: float = 0.003,
     duration: float | None = None,
     window: float | None = None,
+    vectors: bool | float = False,
     start: PyTree = None,
     burn_in: float | None = None,
     key: Any = None,
@@ -82,6 +80,8 @@ def lyapunov(
         tolerance: The standard error wanted, as a share of each exponent or of the largest, whichever is more.
         duration: The length of each path after its vectors have settled, in place of a tolerance.
         window: The time that each finite-time exponent spans.
+        vectors: Also find the covariant Lyapunov vectors at each step of one path: for this much time, or if True for
+            up to 1,000 steps.
         start: States along a leading axis, in place of a burn-in.
         burn_in: The time to reach the stationary state. By default it is measured.
         key: A JAX key or an integer seed.
@@ -105,12 +105,17 @@ def lyapunov(
         for name, time in [("duration", duration), ("window", window)]
     )
     lead = arguments.steps("burn_in", burn_in, system.dt)
+    if vectors is not False and model.traced:
+        raise InputError("Covariant vectors cannot be found under jit, vmap or grad.")
+    along = None if isinstance(vectors, bool) else arguments.time_grid("vectors", vectors, None, system.dt)[0]
+    rows = 0 if vectors is False else rows_for(along, count * size)
     width = int(np.clip(2 ** int(math.log2(1 + 2**15 / (count * size))), 16, PILOT // 2))
 
     def run(model: Model) -> Lyapunov:
         starts = find_starts(system, model, words, start, lead, insist=False)
         walk = Walk(model, words, count, width)
-        result = (_traced if model.traced else _plain)(walk, starts, steps, span, tolerance, patience)
+        settings = walk, starts, steps, span, tolerance
+        result = _traced(*settings) if model.traced else _plain(*settings, patience, rows)
         return dataclasses.replace(result, complete=count == size, unit=system.unit)
 
     patience = Patience()
@@ -118,7 +123,7 @@ def lyapunov(
 
 
 def _plain(
-    walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float, patience: Patience
+    walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float, patience: Patience, rows: int
 ) -> Lyapunov:
     model, dt, (size, count) = walk.model, walk.model.system.dt, (len(starts.pilot), walk.count)
     frames, stride = walk.begin(starts.pilot)
@@ -154,6 +159,10 @@ def _plain(
         warnings.warn(text, stacklevel=5)
     span = int(span or 4 * stride)
     error = _step_error(walk, frames, states, summary, max(length // 8, 1), stride, tolerance)
+    path = vectors = None
+    if rows:
+        path, vectors, more = covariant_vectors(model, walk.words, frames[0], summary.exponents, rows, stride, length)
+        findings += more
     return Lyapunov(
         exponents=np.where(summary.settled | late, summary.exponents, np.nan) / dt,
         se=np.hypot(summary.se, error) / dt,
@@ -161,6 +170,8 @@ def _plain(
         window=span * dt,
         status=Status.OK if summary.settled.all() else Status.NOT_CONVERGED,
         findings=tuple(findings),
+        path=path,
+        vectors=vectors,
     )
 
 
@@ -198,7 +209,7 @@ def _summary(rates: Any, before: Any, tolerance: float, steps: Any, stride: Any,
     return _Summary(*(xp.where(erased, *pair)[order] for pair in parts))
 
 
-def _traced(walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float, _: Patience) -> Lyapunov:
+def _traced(walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float) -> Lyapunov:
     model, dt = walk.model, walk.model.system.dt
     (first,), natural = frozen(lambda: walk.begin(starts.pilot), True)
     calls, stride = (TRACED_CALLS, natural) if steps is None else (max(3, math.ceil(1.5 * steps / INTERVALS)), 1)
@@ -220,15 +231,18 @@ def _traced(walk: Walk, starts: Starts, steps: int | None, span: int | None, tol
         frames, rates = lax.scan(jax.checkpoint(call), frames, 2 + jnp.arange(1, calls + 1, dtype=jnp.uint32))
         return rates, stretch(model, walk.words, 2 + calls + 1, jnp.asarray(counts, jnp.uint32), frames)[1].sum(axis=0)
 
-    if model.traits.in_all is Smoothness.SMOOTH:
-        rates, logs = measured()
-    else:  # the Jacobian jumps, even at a kink
-        gauge = lambda: readings_after(model, starts, walk.words, INTERVALS * stride)
-        rates, logs = with_central_differences(measured, measured, gauge, len(paths) * INTERVALS * calls)
+    def parting() -> jax.Array:
+        rates = lax.scan(call, first, jnp.arange(2, dtype=jnp.uint32))[1][1]
+        return rates[0].mean() > 3 * rates[0].std() / len(paths) ** 0.5 + 1e-3 * jnp.abs(rates[-1].mean())
+
+    # Along paths a gradient is meaningless in chaos, and misses the Jacobian's jumps, which even a kink makes.
+    smooth = model.traits.in_all is Smoothness.SMOOTH
+    chaotic = frozen(parting, True) & starts.found if smooth else True
+    gauge = lambda: readings_after(model, starts, walk.words, INTERVALS * stride)
+    samples = len(paths) * INTERVALS * calls
+    (rates, logs), refused = with_central_differences(measured, None, gauge, samples, only_if=chaotic)
     stretches = rates[settling:].mean(axis=0), rates[settling // 2 : settling].mean(axis=0)
     exponents, se, shortfall = _summary(*stretches, tolerance, (calls - settling) * INTERVALS * stride, natural, False)
-    chaotic = lax.stop_gradient((exponents[0] > 3 * se[0] + 1e-3 * jnp.abs(exponents[-1])) & starts.found)
-    exponents, refused = refuse_gradient(exponents, chaotic.astype(float), CHAOTIC)
     faults = {
         Status.IMPRECISE: starts.imprecise,
         Status.BLEW_UP: ~jnp.isfinite(rates).all(),

@@ -4,6 +4,9 @@ from ._check import ModelCheck as ModelCheck
 from ._curves import Curves as Curves
 from ._equations import Equations as Equations
 from ._equations import symbols as symbols
+from ._forcing import OptimalForcing as OptimalForcing
+from ._forcing import leading_pattern as leading_pattern
+from ._forcing import noisy_pattern as noisy_pattern
 from ._frequency import FrequencyResponse as FrequencyResponse
 from ._graph import Graph as Graph
 from ._layout import arrows as arrows
@@ -14,5 +17,6 @@ from ._lyapunov import Lyapunov as Lyapunov
 from ._response import ORTHOGONAL as ORTHOGONAL
 from ._response import Response as Response
 from ._scenario import Scenario as Scenario
+from ._sensitivity import Sensitivity as Sensitivity
 from ._status import Status as Status
 from ._trajectories import Trajectories as Trajectories

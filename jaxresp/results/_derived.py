@@ -62,13 +62,13 @@ def integral(curve: Array, step: float, continuous: bool, inputs: np.ndarray) ->
         return xp.where(inputs, total, (total - curve) * step)
     trapezoid = total - (curve + curve[..., :1, :, :]) / 2
     if curve.shape[-3] < 3:
-        return trapezoid * step
+        return xp.where(inputs, total, trapezoid * step)
     # The Euler-Maclaurin end correction makes the rule fourth order.
     before = 3 * curve[..., :1, :, :] - 3 * curve[..., 1:2, :, :] + curve[..., 2:3, :, :]
     after = 3 * curve[..., -1:, :, :] - 3 * curve[..., -2:-1, :, :] + curve[..., -3:-2, :, :]
     padded = xp.concatenate([before, curve, after], axis=-3)
     slope = (padded[..., 2:, :, :] - padded[..., :-2, :, :]) / 2
-    return (trapezoid - (slope - slope[..., :1, :, :]) / 12) * step
+    return xp.where(inputs, total, (trapezoid - (slope - slope[..., :1, :, :]) / 12) * step)
 
 
 def checked_forcing(forcing: Array, causes: Sequence[str], lags: int, spacing: float) -> Array:

@@ -48,20 +48,26 @@ class FrequencyResponse:
                 "The response has not died away by its horizon, which distorts low frequencies.", stacklevel=3
             )
         turn = 2 * np.pi * given * step
-        weights = np.exp(-1j * np.outer(turn, np.arange(lags)))
+        weights = waves = np.exp(-1j * np.outer(turn, np.arange(lags)))
         if response.continuous:  # exact for a curve that is straight between lags
             small = np.where(turn > 1e-4, turn, 1)
             edge = np.where(turn > 1e-4, (1 - 1j * small - np.exp(-1j * small)) / small**2, 0.5)
-            weights *= np.column_stack([edge, *[2 * np.real(edge)] * (lags - 2), edge.conj()])
+            weights = waves * np.column_stack([edge, *[2 * np.real(edge)] * (lags - 2), edge.conj()])
             if lags > 2:  # chords lie above a convex curve by a twelfth of its second difference, on average
                 inner = weights[:, 1:-1].copy()
                 inner[:, 0] += weights[:, 0]
                 inner[:, -1] += weights[:, -1]
                 weights -= np.diff(np.pad(inner, [(0, 0), (2, 2)]), 2) / 12
-            factor = np.full((len(turn), len(response.causes)), step)
+            weights *= step
+            waves = waves * np.exp(0.5j * turn)[:, None]  # an input that is held for a step acts at its middle
         else:  # a push that is added in one step shows in the next
-            factor = np.where(np.isin(response.causes, response.inputs), 1, step * np.exp(-1j * turn)[:, None])
-        transform = lambda curves: np.einsum("fl,...lec->...fec", weights, curves, optimize=True) * factor[:, None]
+            weights = waves * step * np.exp(-1j * turn)[:, None]
+        inputs = np.isin(response.causes, response.inputs)
+
+        def transform(curves: np.ndarray) -> np.ndarray:
+            along = lambda weights: np.einsum("fl,...lec->...fec", weights, curves, optimize=True)
+            return np.where(inputs, along(waves), along(weights)) if inputs.any() else along(weights)
+
         parts = [0 * curve[None] if response.scatter is None else response.scatter]
         if response.step_error is not None:
             parts.append(response.step_error[None])

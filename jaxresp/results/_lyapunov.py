@@ -69,6 +69,8 @@ class Lyapunov(_AbstractRates):
         se: Their standard errors.
         finite_time: `[sample, exponent]`, the exponents over single stretches of time `window` long.
         status: A `Status`, which matters under `jit`, `vmap` and `grad`.
+        path: `[time, state]`, one path at every step, if vectors were asked for.
+        vectors: `[time, state, exponent]`, the covariant Lyapunov vectors along it, each of unit length.
     """
 
     exponents: Any
@@ -79,6 +81,8 @@ class Lyapunov(_AbstractRates):
     complete: bool = eqx.field(static=True, default=True)
     unit: str = eqx.field(static=True, default="")
     findings: tuple[str, ...] = eqx.field(static=True, default=())
+    path: np.ndarray | None = None
+    vectors: np.ndarray | None = None
 
     @property
     def dimension(self) -> Any:

@@ -16,6 +16,7 @@ from ..dynamics import expand_names
 from ..errors import InputError
 from . import _derived
 from ._bands import Band, Uncertain
+from ._forcing import OptimalForcing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,9 +108,7 @@ class Response(eqx.Module):
 
     def at(self, lag: float, *, cause: str, effect: str) -> Any:
         """One value."""
-        row = int(np.argmin(np.abs(self.lags - lag)))
-        if abs(self.lags[row] - lag) > 0.01 * self.step:
-            raise InputError(f"There is no lag {lag:g}. The nearest is {self.lags[row]:g}.")
+        row = self._row(lag)
         (column,), (index,) = (
             arguments.positions("cause", cause, self.causes),
             arguments.positions("effect", effect, self.effects),
@@ -187,6 +186,12 @@ class Response(eqx.Module):
         from ._frequency import FrequencyResponse
 
         return FrequencyResponse.of(self, frequencies)
+
+    def optimal_forcing(self, lag: float, effects: Iterable[str] | None = None) -> OptimalForcing:
+        """The unit pattern of the causes that moves these effects most at a lag, and its gain."""
+        own, row = self.select(effects=effects), self._row(lag)
+        parts = jax.tree.map(lambda array: np.asarray(array[..., row, :, :], float), own._uncertain(own._shown)[:4])
+        return OptimalForcing.of(Uncertain(*parts), float(self.lags[row]), own.causes, own.effects)
 
     def merge(self, *others: "Response") -> "Response":
         """One result from independent runs of the same experiment, each with its own key."""
@@ -295,6 +300,12 @@ class Response(eqx.Module):
             raise InputError("This is a batch of responses. Take one with jax.tree.map(lambda a: a[0], batch).")
         low, high = self.interval(level)
         return {"value": np.asarray(self.value), "se": np.asarray(self.se), "low": low, "high": high}
+
+    def _row(self, lag: float) -> int:
+        row = int(np.argmin(np.abs(self.lags - lag)))
+        if not abs(self.lags[row] - lag) <= 0.01 * self.step:
+            raise InputError(f"There is no lag {lag:g}. The nearest is {self.lags[row]:g}.")
+        return row
 
     def _shown(self, array: Any) -> Any:
         return array[..., :: self.stride, :, :]

@@ -81,8 +81,15 @@ SCHEMAS = {
     "Scenario": Schema(
         "results._scenario.Scenario", "courses time names held forced scatter draws trajectory status unit findings"
     ),
-    "Lyapunov": Schema("results._lyapunov.Lyapunov", "exponents se finite_time window status complete unit findings"),
+    "Lyapunov": Schema(
+        "results._lyapunov.Lyapunov", "exponents se finite_time window status complete unit findings path vectors"
+    ),
     "GeneralizedLyapunov": Schema("results._lyapunov.GeneralizedLyapunov", "orders value se unit findings"),
+    "Sensitivity": Schema(
+        "results._sensitivity.Sensitivity",
+        "value sampling_error bias average observables parameters estimator samples groups findings",
+    ),
+    "OptimalForcing": Schema("results._forcing.OptimalForcing", "pattern gain se change lag causes effects findings"),
     "Status": Schema("results._status.Status", "value", constructed=True),
     # Results from records
     "Graph": Schema(
