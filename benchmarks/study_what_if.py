@@ -128,21 +128,22 @@ def tigramite():
     chain = paths(SYSTEMS["linear"], np.zeros(3), np.random.default_rng(0).standard_normal((2000, 3)))
     for values, roles in [(chain, (0, 1, 2))] + ([(jxr.read(climate).values, (0, 4, 7))] if climate.exists() else []):
         size, (cause, mediator, effect) = values.shape[1], roles
-        model = jxr.surrogates.VAR.fit(values, lags=2, adjust="none")
+        same = values[HORIZON - 2 :]  # tigramite leaves out as many rows as its longest lag
+        jxr.response(jxr.surrogates.VAR.fit(same), 1, hold=["x0"]).interval()  # imports
         parents = {at: [(other, -lag) for other in range(size) for lag in (1, 2)] for at in range(size)}
         start, peer = time.process_time(), LinearMediation(DataFrame(values), data_transform=None)
         peer.fit_model(parents, tau_max=HORIZON)
         peer.fit_model_bootstrap(boot_samples=200, seed=0)
         theirs = time.process_time() - start
         start = time.process_time()
-        model = jxr.surrogates.VAR.fit(values, lags=2, adjust="none", draws=200)
+        model = jxr.surrogates.VAR.fit(same, lags=2, adjust="none", draws=200)
         through = jxr.response(model, HORIZON) - jxr.response(model, HORIZON, hold=[f"x{mediator}"])
         through.interval()
         ours = time.process_time() - start
         expected = [peer.get_mce(cause, -lag, effect, mediator) for lag in range(1, HORIZON + 1)]
         gap = np.abs(through.value[1:, effect, cause] - expected).max() / np.abs(expected).max()
         compare(
-            f"mediation, {size} x {len(values):,}, 200 refits (differ by {gap:.1%} of the peak)", ours, tigramite=theirs
+            f"mediation, {size} x {len(values):,}, 200 refits (differ by {gap:.0e} of the peak)", ours, tigramite=theirs
         )
 
 
