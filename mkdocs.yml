@@ -20,6 +20,7 @@ nav:
       - Experiments: experiments.md
       - Gradients: gradients.md
       - GPUs and clusters: scale.md
+  - Mediation, scenarios and counterfactuals: what-if.md
   - Planning a study: planning.md
   - Saving and loading: saving.md
   - Coming from other tools: coming-from.md

@@ -7,12 +7,14 @@ import re
 import shutil
 
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import jaxresp as jxr
+from jaxresp.report._charts import time_axis
 from jaxresp.report._words import span
 from jaxresp.results._check import ModelCheck
 
@@ -113,7 +115,7 @@ def show(browser, analysis, folder, width=1200):
 @pytest.mark.parametrize(("size", "width"), [(3, 1200), (10, 1200), (100, 1200), (10, 500)])
 def test_the_page_is_readable_in_a_browser(browser, tmp_path, size, width):
     ask = show(browser, made_up(size, [f"gauge at the bridge {at}" for at in range(size)]), tmp_path, width)
-    order = ["findings", "links", "graph", "responses", "check", "record", "settings"]
+    order = ["links", "findings", "graph", "responses", "check", "record", "settings"]
     assert ask("all('h2').map(heading => heading.id)") == order
     assert ask("all('ol li').length") == size - 1
     assert ask("performance.getEntriesByType('resource').length") == 0
@@ -172,3 +174,24 @@ def test_an_analysis_as_a_table_and_a_dataset():
 @pytest.mark.parametrize(("unit", "words"), [("day", "1 day"), ("", "1 step"), ("ms", "1 ms"), ("6 hours", "6 hours")])
 def test_one_period_is_in_the_singular(unit, words):
     assert span(1, jxr.Series(np.eye(3)).replace(unit=unit)) == words
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (pd.date_range("1996-01", periods=121, freq="MS"), ("year", [(40, "2000"), (90, "2005")])),
+        (pd.date_range("2020-03-01", periods=101), ("time", [(10, "2020-03-11"), (50, "2020-04-20")])),
+        (pd.Index(np.arange(101) / 10, name="time"), ("time", [(0, "0"), (50, "5"), (100, "10")])),
+    ],
+)
+def test_the_traces_have_a_time_axis(index, expected):
+    name, ticks = time_axis(jxr.Series(pd.DataFrame({"x": np.sin(np.arange(len(index)))}, index)))
+    assert (name, ticks[: len(expected[1])]) == expected
+
+
+def test_the_labels_of_orthogonal_shocks_do_not_overlap(pair):
+    axes = jxr.linear_response(pair, 5, orthogonal=True).plot()
+    axes[0, 0].figure.canvas.draw()
+    upper, lower = (panel.yaxis.label.get_window_extent() for panel in axes[:, 0])
+    assert upper.y0 > lower.y1
+    plt.close(axes[0, 0].figure)

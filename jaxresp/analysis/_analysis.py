@@ -70,21 +70,25 @@ class Analysis:
 
         return counterfactual(self.model, self.series, hold)
 
-    def save(self, folder: str | os.PathLike[str], *, command: str = "") -> None:
+    def save(self, folder: str | os.PathLike[str], *, scenario: Scenario | None = None, command: str = "") -> None:
         """Write `report.html`, `links.csv` and `response.csv`: all of them, or none.
 
-        Equations, if there are any, are saved beside them. They take the place of an earlier run's outputs. A file
-        that jaxresp did not write is never replaced: that raises `InputError`.
+        Equations and `response-by-label.csv`, if there are any, are saved beside them. They take the place of an
+        earlier run's outputs. A file that jaxresp did not write is never replaced: that raises `InputError`.
 
         Args:
             folder: It is made if need be.
+            scenario: One to show in the report, and to save as `scenario.csv`.
             command: The command line that gave this analysis, to show with its settings.
         """
         report = page(
             self.series,
             self.graph,
             self.response,
-            findings=self.findings,
+            findings=self.findings + (() if scenario is None else scenario.findings),
+            model=self.model,
+            responses=self.responses,
+            scenario=scenario,
             settings=self.settings,
             check=self.check,
             patterns=None if self.field is None else self.field.patterns,
@@ -92,6 +96,12 @@ class Analysis:
             command=command,
         )
         tables = {"links.csv": self.graph.to_frame(), "response.csv": self.response.to_frame()}
+        if self.responses:
+            import pandas as pd
+
+            frames = {label: response.to_frame() for label, response in self.responses.items()}
+            tables["response-by-label.csv"] = pd.concat(frames, names=["label", None]).reset_index("label")
+        tables |= {} if scenario is None else {"scenario.csv": scenario.to_frame()}
         files = {"report.html": report.encode()} | {name: spreadsheet(table) for name, table in tables.items()}
         write_outputs(folder, files if self.equations is None else files | self.equations.files())
 
@@ -113,13 +123,13 @@ class Analysis:
         links = self.links()
         table = links.head(SHOWN_LINKS).to_string(index=False, float_format="{:.4g}".format)
         findings = [f"- {finding}" for finding in self.findings]
-        return "\n".join([*findings, "", self._title(len(links)), *([table] if len(links) else [])]).strip()
+        return "\n".join([self._title(len(links)), *([table] if len(links) else []), "", *findings]).strip()
 
     def _repr_html_(self) -> str:
         links = self.links()
         table = links.head(SHOWN_LINKS).to_html(index=False, float_format="{:.4g}".format) if len(links) else ""
         findings = "".join(f"<li>{html.escape(finding)}</li>" for finding in self.findings)
-        return f"<ul>{findings}</ul><b>{html.escape(self._title(len(links)))}</b>{table}"
+        return f"<b>{html.escape(self._title(len(links)))}</b>{table}<ul>{findings}</ul>"
 
     def _title(self, links: int) -> str:
         title = f"Links among {len(self.series.names)} variables: {links or 'none'}."

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ._files import EQUATION_FILES, REPORT_FILES, check_out, reads_record
+from ._scenario import Request, asks_for_scenario, is_file
 
 
 def _lags(text: str) -> int | str:
@@ -36,6 +37,12 @@ def _link(text: str, names: tuple[str, ...]) -> tuple[str, str] | tuple[str, str
     "--require", multiple=True, metavar="LINK", help="A link that exists, as 'x->y' or, at one lag, 'x->y@2'."
 )
 @click.option("--forbid", multiple=True, metavar="LINK", help="A link that does not. Repeat either for each.")
+@click.option(
+    "--by",
+    default="auto",
+    metavar="COLUMN",
+    help="What the links may vary with: a column of labels, 'month' or 'none'. By default, any season.",
+)
 @click.option("--horizon", type=float, help="The last lag of the responses. By default, until they die away.")
 @click.option(
     "--lags",
@@ -49,6 +56,7 @@ def _link(text: str, names: tuple[str, ...]) -> tuple[str, str] | tuple[str, str
 @click.option("--modes", type=int, help="How many modes a gridded field is reduced to.")
 @click.option("--equations", is_flag=True, help="Also search for short equations, and show them in the report.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The seed of the random numbers.")
+@asks_for_scenario
 @reads_record
 def analyze(
     series: Any,
@@ -56,6 +64,7 @@ def analyze(
     inputs: tuple[str, ...],
     require: tuple[str, ...],
     forbid: tuple[str, ...],
+    by: str,
     horizon: float | None,
     lags: int | str,
     fdr: float,
@@ -63,11 +72,13 @@ def analyze(
     modes: int | None,
     equations: bool,
     seed: int,
+    **what_if: Any,
 ) -> None:
     """Find what drives what in a table of time series, and write a report."""
     from .. import analysis
 
-    check_out(out, REPORT_FILES + EQUATION_FILES * equations)
+    request = Request.of(series, **what_if)
+    check_out(out, REPORT_FILES + EQUATION_FILES * equations + ("scenario.csv",) * bool(request))
     result = analysis.analyze(
         series,
         horizon=horizon,
@@ -75,6 +86,7 @@ def analyze(
         inputs=inputs,
         require=[_link(text, series.names) for text in require],
         forbid=[_link(text, series.names) for text in forbid],
+        by=by,
         fdr=fdr,
         adjust="; ".join(adjust) or "auto",
         modes=modes,
@@ -87,8 +99,15 @@ def analyze(
         result = dataclasses.replace(
             result, equations=found, findings=tuple(dict.fromkeys(result.findings + found.findings))
         )
-    result.save(out, command=_command_line(click.get_current_context()))
-    click.echo(f"{result}\n\nSaved report.html, links.csv and response.csv in {out}")
+    scenario = request and request.run(result, seed)
+    result.save(out, scenario=scenario, command=_command_line(click.get_current_context()))
+    *names, last = [
+        *REPORT_FILES,
+        *["response-by-label.csv"] * bool(result.responses),
+        *["scenario.csv"] * bool(request),
+    ]
+    saved = f"Saved {', '.join(names)} and {last} in {out}"
+    click.echo("\n\n".join(map(str, [result, *[scenario] * bool(request), saved])))
 
 
 def _command_line(context: click.Context) -> str:
@@ -102,6 +121,8 @@ def _command_line(context: click.Context) -> str:
         if name in ("files", "out") or context.get_parameter_source(name) is click.core.ParameterSource.DEFAULT:
             continue
         value = context.params[name]
+        if name in ("hold", "force"):
+            value = [Path(item).name if is_file(item) else item for item in value]
         if isinstance(value, bool):
             words.append(option.opts[0] if value else option.secondary_opts[0])
         else:

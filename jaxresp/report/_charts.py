@@ -1,27 +1,30 @@
 """The geometry of the page's charts. The templates draw it as SVG, and escape every name."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..results import Graph
-from ..series import Series
+from ..series import Series, spelled
 from ._words import Curves, Link, number
 
 WIDTH, HEIGHT = 200, 100
 MOST_POINTS = 200
 LARGEST_WHOLE_MATRIX, LARGEST_MATRIX = 24, 100
 
+Ticks = list[tuple[float, str]]  # places, with their labels
+
 
 class Chart(NamedTuple):
-    """Curves in a box of `WIDTH` by `HEIGHT`. Ticks are places with their labels."""
+    """Curves in a box of `WIDTH` by `HEIGHT`."""
 
     lines: list[str]
     bands: list[str]
     zero: float
-    across: list[tuple[float, str]]
-    up: list[tuple[float, str]]
+    across: Ticks
+    up: Ticks
     mark: tuple[float, float] | None
 
 
@@ -40,17 +43,42 @@ def chart(*curves: Curves, limits: tuple[float, float] | None = None, mark: tupl
         lines,
         bands,
         round(float(up(0)), 1),
-        [(round(across(tick), 1), number(tick)) for tick in _ticks(0, end, least=curves[0].lags[1])],
+        ticks_across(end, curves[0].lags[1], across),
         [(round(float(up(tick)), 1), number(tick)) for tick in _ticks(bottom, top)],
         None if mark is None else (round(across(mark[0]), 1), round(float(up(mark[1])), 1)),
     )
 
 
+def ticks_across(end: float, spacing: float, place: Callable[[float], float]) -> Ticks:
+    return [(round(place(tick), 1), number(tick)) for tick in _ticks(0, end, least=spacing)]
+
+
+def time_axis(series: Series) -> tuple[str, Ticks]:
+    """What lies along a `trace`, and its ticks in percent of the width."""
+    places, time = 100 * _places(series), series.time
+    if np.ptp(series.trajectory):
+        name, along = "run", 1 + np.unique(series.trajectory, return_inverse=True)[1]
+    elif time is None or time.dtype.kind in "fiu":
+        name, along = "time", series.tick * series.dt if time is None else time
+    elif time.dtype.kind == "M" and np.ptp(years := time.astype("M8[Y]").astype(int)) > 3:
+        name, along = "year", 1970 + years
+    else:
+        rows = [int(np.argmax(places >= share)) for share in (10, 50, 90)]
+        return "time", [(round(places[row], 1), spelled(time[row])) for row in rows]
+    ticks = _ticks(along[0], along[-1], least=0 if name == "time" else 1)
+    rows = [int(np.argmax(along >= min(tick, along[-1]))) for tick in ticks]
+    return name, [(round(places[row], 1), f"{tick:.10g}") for row, tick in zip(rows, ticks, strict=True)]
+
+
+def _places(series: Series) -> np.ndarray:
+    """`[row]`, from 0 to 1, with the runs one after another."""
+    places = np.cumsum(np.diff(series.tick, prepend=series.tick[0]).clip(0))
+    return places / max(places[-1], 1)
+
+
 def trace(series: Series, column: int, width: int = 600, height: int = 30) -> str:
     """A path through the least and the greatest value in each unit of width, which breaks at long gaps."""
-    values = series.values[:, column]
-    place = np.cumsum(np.diff(series.tick, prepend=series.tick[0]).clip(0))
-    place = np.rint(width * place / max(place[-1], 1)).astype(int)
+    values, place = series.values[:, column], np.rint(width * _places(series)).astype(int)
     starts = np.flatnonzero(np.diff(place, prepend=-1))
     low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
     up = lambda ends: np.nan_to_num(height * (np.nanmax(high) - ends) / (np.nanmax(high) - np.nanmin(low) or 1))

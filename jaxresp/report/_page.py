@@ -7,10 +7,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ..results import Graph, ModelCheck, Response, arrows, circle, ties
+from ..results import Graph, ModelCheck, Response, Scenario, arrows, circle, ties
 from ..series import Series, spelled
-from ._charts import Chart, chart, matrix, trace
+from ..surrogates import AbstractSurrogate
+from ._charts import Chart, chart, matrix, time_axis, trace
 from ._maps import field_maps
+from ._questions import courses, label_names, parts, pictures
 from ._words import Curves, Link, call, in_plain_unit, links_of, number, span
 
 LARGEST_FULL_GRID, LARGEST_SMALL_GRID = 4, 12
@@ -25,6 +27,9 @@ def page(
     *,
     findings: Sequence[str],
     settings: Mapping[str, object],
+    model: AbstractSurrogate | None = None,
+    responses: Mapping[object, Response],
+    scenario: Scenario | None = None,
     check: ModelCheck | None = None,
     patterns: Any = None,
     equations: str = "",
@@ -48,6 +53,8 @@ def page(
     kinds = {link.pair: link.verb for link in links}
     panel = lambda pair: _panel(graph, pair, chart(plain.pair(*pair), mark=peaks.get(pair)), kinds)
     as_circle = size <= LARGEST_CIRCLE and len(links) <= MOST_ARROWS
+    seasonal = model is not None and model.timing is not None
+    labels = label_names(responses, seasonal)
     return environment.get_template("report.html").render(
         series=series,
         runs=len(np.unique(series.trajectory)),
@@ -68,11 +75,19 @@ def page(
             panel(pair) for pair in (np.ndindex(size, size) if size <= LARGEST_FULL_GRID else list(peaks)[:MOST_PANELS])
         ],
         small_grid=_small_grid(graph, plain, spread, kinds) if LARGEST_FULL_GRID < size <= LARGEST_SMALL_GRID else None,
+        seasonal=seasonal,
+        labels=labels,
+        pictures=pictures(graph, response, responses, labels, factor),
+        parts=parts(model, curves, links, factor),
+        curved=getattr(model, "curved", False),
+        scenario=scenario,
+        courses=[] if scenario is None else courses(scenario, series.dt, factor),
         maps=None if patterns is None else field_maps(patterns, series, graph, curves, links),
         check=check,
         comparisons=[] if check is None else _comparisons(graph, check, links, factor),
         equations=equations,
         traces=[(name, trace(series, at), spread[at]) for at, name in enumerate(series.names[:MOST_TRACES])],
+        time_axis=time_axis(series),
         call=call(settings),
         command=command,
         versions=", ".join(f"{name} {_version(name)}" for name in ("jaxresp", "jax", "numpy")),

@@ -14,8 +14,9 @@ def spreadsheet(frame: Any) -> bytes:
 
     columns, quoted = {}, False
     for label, column in frame.items():
-        if column.dtype.kind in "Ob":
+        if column.dtype.kind in "ObM":
             codes, levels = column.factorize()
+            levels = levels.astype(str) if column.dtype.kind == "M" else levels
             texts = [f"'{level}" if FORMULA.match(str(level)) else str(level) for level in levels]
             quoted |= any(re.search(r'[,;"\t\r\n]', text) for text in texts)
             column = pyarrow.array(texts, pyarrow.string()).take(pyarrow.array(codes, mask=codes < 0))

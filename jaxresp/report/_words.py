@@ -29,8 +29,26 @@ class Curves(NamedTuple):
         return Curves(self.lags, *(array[:, effect, cause] for array in self[1:]))
 
 
+class Peak(NamedTuple):
+    lag: float
+    value: float
+    low: float
+    high: float
+
+    @property
+    def verb(self) -> str:
+        return "raises" if self.low > 0 else "lowers" if self.high < 0 else "drives"
+
+
+def peak_of(curve: Curves) -> Peak:
+    """The largest value of one pair's curve that is clearly not zero, or else the largest."""
+    clear = (curve.low > 0) | (curve.high < 0)
+    at = int(np.argmax(np.abs(curve.value) * (clear if clear.any() else 1)))
+    return Peak(*(float(array[at]) for array in curve))
+
+
 class Link(NamedTuple):
-    """A link of the graph, with the largest response along it that is clearly not zero, or else the largest."""
+    """A link of the graph, with the peak of the response along it."""
 
     cause: str
     effect: str
@@ -46,23 +64,20 @@ class Link(NamedTuple):
 
     @property
     def verb(self) -> str:
-        return "raises" if self.low > 0 else "lowers" if self.high < 0 else "drives"
+        return Peak(*self[-4:]).verb
 
 
 def links_of(graph: Graph, curves: Curves) -> list[Link]:
     """The best supported first. A link without a direction appears once, the way that its response is clearer."""
     links = {}
     for effect, cause in sorted(np.argwhere(graph.linked).tolist(), key=lambda pair: -graph.score[pair[0], pair[1]]):
-        lags, value, low, high = curves.pair(effect, cause)
-        clear = (low > 0) | (high < 0)
-        at = int(np.argmax(np.abs(value) * (clear if clear.any() else 1)))
         link = Link(
             graph.names[cause],
             graph.names[effect],
             (effect, cause),
             bool(graph.directed[effect, cause]),
             *(float(matrix[effect, cause]) for matrix in (graph.lag, graph.strength, graph.p_value)),
-            *(float(array[at]) for array in (lags, value, low, high)),
+            *list(peak_of(curves.pair(effect, cause))),
         )
         other = None if link.directed else links.get((cause, effect))
         if other is None or other.directed:

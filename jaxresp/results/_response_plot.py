@@ -1,5 +1,6 @@
 """Curves with bands, one for each effect and cause."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ def plot_curves(
     for panel in grid[-1]:
         panel.set_xlabel(labels[0])
     for panel in grid[:, 0]:
-        panel.set_ylabel(labels[1])
+        panel.set_ylabel(labels[1] if together else textwrap.fill(labels[1], 20))  # no taller than its panel
     if together:
         for text in ax.legend(lines, [line.get_label() for line in lines], fontsize="small").get_texts():
             text.set_parse_math(False)
