@@ -33,6 +33,15 @@ def seconds(function, repeats=3, warm=True):
     return min(times[warm:])
 
 
+def cpu_seconds(function, repeats=3):
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
 def compare(label, ours, **peers):
     """Print one line of seconds, with each peer's ratio to ours."""
     ratios = "".join(f"; {name} {theirs:.3g} s, {theirs / ours:.1f}x" for name, theirs in peers.items())

@@ -1,25 +1,15 @@
 """Cross mapping beside pyEDM and fastccm, and transfer entropy on five variables. In CPU seconds, on one thread."""
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
 
 import jaxresp as jxr
 
-from ._timing import compare, one_core
+from ._timing import compare, cpu_seconds, one_core
 
 CLASSICAL = {"delay": 1, "exclusion": 0, "lags": 0, "libraries": (), "surrogates": 0, "adjust": "none"}
-
-
-def cpu_seconds(function, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def logistic_chain(size, rows, noise=0.02):

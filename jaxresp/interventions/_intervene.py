@@ -145,7 +145,7 @@ def intervene(
         else:
             time = at if at is not None or fitted or system.timing is None else 0.0
             time = None if time is None else time - lead * system.dt
-            starts = find_starts(system, model, words, at=time, steady=Steady.LEVELS)
+            starts = _stationary(system, model, words, time)
         xp, (held, levels, forces) = jnp if model.traced else np, controls.own(system, baseline)
         centre = xp.asarray(starts.pilot)[: len(system.names)].mean(axis=1)
         levels, forces, centre = (xp.asarray(own, jnp.result_type(float)) for own in (levels, forces, centre))
@@ -171,6 +171,13 @@ def intervene(
         )
 
     return in_enough_precision(model, lambda: stage(widen=True), scenario)
+
+
+def _stationary(system: AbstractSystem, model: Model, words: Any, time: float | None) -> Starts:
+    try:
+        return find_starts(system, model, words, at=time, steady=Steady.LEVELS)
+    except NumericalError as error:  # its remedies are the settings of other verbs
+        raise NumericalError(f"{str(error).partition('. ')[0]}. To begin from a chosen state, pass history=.") from None
 
 
 def _mean_courses(model: Model, measure: Courses, starts: Starts, words: Any, count: int, groups: int) -> Uncertain:
