@@ -89,14 +89,18 @@ class Mechanism(eqx.Module):
             return xp.clip(rows[..., (lag - first) * self.size + variable, :], *self.bounds[:, variable])
 
         def column(term: Term) -> Array:
-            variable, lag, _, function = term[0]
-            if is_linear(plain := (term[0]._replace(function=0), *term[1:])):
-                values = rows[..., (lag - first) * self.size + variable, :]
-            else:
-                values = product(plain, lambda at: at.of(value(*at[:2])), known)
-            return values * (0 if self.functions is None else self.functions[function - 1]) if function else values
+            if is_linear(term):
+                return rows[..., (term[0].lag - first) * self.size + term[0].variable, :]
+            return product(term, lambda at: at.of(value(*at[:2])), known)
 
-        return xp.stack(list(map(column, terms)), axis=-2)
+        plain, functions = [(term[0]._replace(function=0), *term[1:]) for term in terms], [t[0].function for t in terms]
+        if not any(functions):
+            return xp.stack(list(map(column, terms)), axis=-2)
+        # Many terms differ only in their function of the context, so each column is made once and then gathered.
+        places = {term: at for at, term in enumerate(dict.fromkeys(plain))}
+        columns = xp.stack(list(map(column, places)), axis=-2)[..., np.array([places[term] for term in plain]), :]
+        context = xp.zeros((max(functions), 1)) if self.functions is None else self.functions
+        return columns * xp.concatenate([xp.ones_like(context[:1]), context])[np.array(functions)]
 
     def _sum(self, coefficients: Coefficients, rows: Array, first: int) -> Array:
         total = coefficients.linear[..., first * self.size :][..., : rows.shape[-2]] @ rows
