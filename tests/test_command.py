@@ -83,6 +83,7 @@ def test_regimes_paths_and_a_scenario_from_a_file_reach_the_report(tmp_path):
     assert [*map(float, sizes)] == pytest.approx([0.9, 0], abs=0.12)
     sizes = re.search(r"Through other variables .*?x → y (\S+) \S+ to \S+ after 1 day (\S+)", text).groups()
     assert [*map(float, sizes)] == pytest.approx([0.4, 0.36], abs=0.07)
+    assert "That is only a mean: it varies with the label" in text
     assert "<wet>" not in page and str(tmp_path) not in page
     assert set(pd.read_csv(out / "response-by-label.csv")["label"]) == {"<wet>", "dry"}
     scenario = pd.read_csv(out / "scenario.csv").pivot(index="time", columns="variable")
