@@ -25,8 +25,9 @@ def jaxresp() -> None:
     import platformdirs
 
     # JAX reads these when it is imported. The user's own settings win.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxresp"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # a cap would evict the entries of a cache that is not ours
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = platformdirs.user_cache_dir("jaxresp")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
 
 

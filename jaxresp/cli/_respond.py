@@ -55,6 +55,7 @@ def respond(
     from .. import dynamics, interventions, outputs, report, storage
 
     if distributed:
+        jax.config.update("jax_enable_preemption_service", False)  # it would catch SIGTERM, and carry on
         try:
             jax.distributed.initialize()
         except (ValueError, RuntimeError) as error:

@@ -131,7 +131,8 @@ def _over_members(function: Callable[..., Any], state: Any, settings: Any, *pick
     """Members that share their rows take them once."""
     shared = len(picks[0]) == 1
     axes = (0, 0, *[None if shared else 0] * len(picks))
-    return jax.vmap(function, axes)(state, settings, *(pick[0] if shared else pick for pick in picks))
+    with jax.default_matmul_precision("highest"):
+        return jax.vmap(function, axes)(state, settings, *(pick[0] if shared else pick for pick in picks))
 
 
 def _taken(rows: Any, picks: jax.Array) -> Any:
