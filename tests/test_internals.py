@@ -12,8 +12,8 @@ from jax import lax
 import jaxresp as jxr
 from jaxresp import internals
 from jaxresp.ensemble import Model
-from jaxresp.internals import Smoothness, _unroll
-from jaxresp.internals._stencils import with_stored_stencils
+from jaxresp.internals import Smoothness, _elementary, _unroll
+from jaxresp.internals._paths_last import paths_last
 
 SIZE = 6
 # Each makes an operation on two vectors from a random generator.
@@ -37,6 +37,12 @@ OPERATIONS = [
     lambda g: (lambda x, y: jnp.concatenate([jnp.zeros(301), x]).astype(jnp.bfloat16)[np.arange(301, 307)].astype(float)),
     lambda g: (lambda x, y: jnp.abs(x + 1j * y)),
     lambda g: (lambda x, y: jnp.stack(jnp.split(x, 3)[::-1], axis=1).ravel() * jnp.tile(y[:2], 3)),
+    lambda g: (lambda x, y, f=g.choice([jnp.sin, jnp.cos]), p=g.choice([-1.5, 0.3, 2.0]): f(9 * x) + (y**2 + 1) ** float(p)),
+    lambda g: (lambda x, y, axis=int(g.integers(2)): jnp.roll(x.reshape(2, 3), 1, axis).ravel() * y),
+    lambda g: (lambda x, y: jnp.fft.irfft(jnp.fft.rfft(x) * y[:4]) + jnp.fft.ifft(jnp.exp(1j * y) * jnp.fft.fft(x)).imag),
+    lambda g: (lambda x, y, w=g.normal(size=(2, 3)): (x.reshape(3, 2) @ w @ w.T).ravel() + jnp.einsum("ij,ij->i", y.reshape(2, 3), w).sum()),
+    lambda g: (lambda x, y, w=g.normal(size=(2, 2, 2, 3)).astype("f"), s=int(g.integers(1, 3)): lax.conv_general_dilated(jnp.outer(x, y).reshape(2, 3, 3, 2), w, (s, 1), [(1, 2), (0, 1)], (1, s), (s, 1), ("NHWC", "HWIO", "NHWC")).ravel()[::5][:SIZE]),
+    lambda g: (lambda x, y: jnp.cos(jnp.outer(jnp.tile(x, 7)[:37], y)).sum(axis=0)),
 ]  # fmt: skip
 
 
@@ -64,7 +70,7 @@ def test_rewrites_of_random_programs_compute_the_same(batch):
         found = {}
         for seed in range(30 * batch, 30 * batch + 30):
             closed = jax.make_jaxpr(program := random_program(seed))(x)
-            found[seed] = [program(x), with_stored_stencils(closed.jaxpr, closed.consts, x)]
+            found[seed] = [program(x), paths_last(closed.jaxpr, closed.consts, jnp.stack([-x, x], 1))[:, 1]]
             if (unrolled := _unroll.unroll(closed.jaxpr, closed.consts, 2000)) is not None:
                 found[seed].append(jnp.stack(unrolled(tuple(x))))
         return found
@@ -73,6 +79,23 @@ def test_rewrites_of_random_programs_compute_the_same(batch):
     for seed, (plain, *rewritten) in results.items():
         np.testing.assert_allclose(rewritten, [plain] * len(rewritten), 1e-4, 1e-4, err_msg=f"seed {seed}")
     assert sum(len(ways) == 3 for ways in results.values()) >= 8
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sines_and_powers_are_right_to_their_rounding(dtype):
+    angles = np.concatenate([np.linspace(-7, 7, 1001), np.geomspace(1e-20, 3e4, 1001), [0, np.inf, np.nan]]).astype(
+        dtype
+    )
+    bases, exponents = np.array([0, 1e-3, 0.5, 7, np.inf, -2], dtype), (-1.5, -0.5, 0.0, 0.3, 2.0, 2.5)
+    with jax.enable_x64(dtype is np.float64), np.errstate(all="ignore"):
+        waves = jax.jit(
+            lambda x: jax.jvp(lambda x: (_elementary.sin(x), _elementary.cos(x)), (x,), (jnp.ones_like(x),))
+        )
+        sine, cosine, eps = np.sin(angles, dtype=float), np.cos(angles, dtype=float), np.finfo(dtype).eps
+        np.testing.assert_allclose(waves(angles), [[sine, cosine], [cosine, -sine]], rtol=0, atol=4 * eps)
+        np.testing.assert_allclose(waves(angles)[0][0][1001:1500], sine[1001:1500], rtol=4 * eps)
+        powers = jax.jit(lambda x: [_elementary.power(x, exponent) for exponent in exponents])(bases)
+        np.testing.assert_allclose(powers, bases.astype(float) ** np.array(exponents)[:, None], rtol=16 * eps)
 
 
 def test_a_wrong_rewrite_is_caught_when_the_model_is_compiled(monkeypatch):
@@ -131,7 +154,7 @@ def test_a_threshold_on_time_or_noise_is_no_jump_in_the_state():
 
     switched = Model.of(jxr.ODE(lambda t, x: jnp.where(t < 3, -x, 1 - x), [0.0], dt=0.1, timed=True)).traits
     assert switched.in_state == switched.in_all == Smoothness.SMOOTH
-    assert Model.of(jxr.Map(Rare(0.1), [0.0], keyed=True)).traits[2:] == (Smoothness.SMOOTH, Smoothness.DISCONTINUOUS)
+    assert Model.of(jxr.Map(Rare(0.1), [0.0], keyed=True)).traits[2:4] == (Smoothness.SMOOTH, Smoothness.DISCONTINUOUS)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +164,7 @@ def test_a_threshold_on_time_or_noise_is_no_jump_in_the_state():
         lambda: jxr.SDE(lambda x: jnp.roll(x, 1) * jnp.roll(x, -1) / 8 - x, 0.3, np.zeros(600), dt=0.02),
         lambda: jxr.DDE(lambda x, past: -jnp.sin(past[0]) + past[1] / 4, [1.0], delays=[0.1, 0.25], dt=0.02),
     ],
-    ids=["unrolled", "stencils", "ring buffer"],
+    ids=["unrolled", "paths last", "ring buffer"],
 )
 def test_both_sides_of_the_switch_agree(make, monkeypatch):
     system = make()

@@ -59,7 +59,7 @@ def test_kuramoto_oscillators():
     result = jxr.response(CASES["Kuramoto"](), 2, every=2, causes=["x0"])
     assert_agrees(result, *brute_force(heun, jnp.zeros(4), 0.02 * jnp.eye(4)[0], 600, 40, 8192))
     assert result.kick[0] < 0.4
-    assert jxr.lyapunov(CASES["Kuramoto"](), count=1).exponents[0] == pytest.approx(0, abs=2e-3)
+    assert jxr.lyapunov(CASES["Kuramoto"](), count=1, duration=200).exponents[0] == pytest.approx(0, abs=2e-3)
 
 
 def test_a_seasonal_oscillator_responds_by_the_time_of_the_kick():

@@ -1,6 +1,7 @@
 """Devices, processes, checkpoints and the accelerator's path. Every process here listens on loopback alone."""
 
 import ipaddress
+import os
 import random
 import signal
 import socket
@@ -13,8 +14,11 @@ import numpy as np
 import pytest
 
 import jaxresp as jxr
+from jaxresp import internals
 from jaxresp.cli import main
-from jaxresp.ensemble import Moments, Sampling
+from jaxresp.ensemble import Model, Moments, Sampling, _engine
+from jaxresp.interventions._estimators import Central
+from jaxresp.interventions._measures import Kicks
 from jaxresp.systems import LinearTriplet, QuarticChain
 
 PROGRAM = """
@@ -178,8 +182,9 @@ def test_sums_keep_their_accuracy_and_every_sample_has_its_own_slot():
         total = total.merge(total)
     assert total.merge(part).samples == 2**31 + 2 and total.merge(part).mean("one") == pytest.approx(0.1, rel=1e-14)
     for sampling in (Sampling(1), Sampling(70_001), Sampling(1000, pool=7), Sampling(50_000, pool=333)):
-        picks = sampling.picks(np.arange(sampling.paths + 100))
-        uses = np.bincount(picks[picks >= 0])
+        picks, used = sampling.window(0, width := 64 * (sampling.paths // 64 + 2)).picks(width)
+        uses = np.bincount(picks[used])
+        assert (sampling.counts(0, 128) + sampling.counts(128, width) == used.reshape(-1, 64).sum(axis=0)).all()
         assert uses.sum() == sampling.samples and np.ptp(uses) <= 1
 
 
@@ -210,6 +215,42 @@ def test_the_accelerators_path_turns_a_ring_buffer_and_makes_keys(request):
     on_a_cpu = run()
     request.getfixturevalue("as_on_an_accelerator")
     np.testing.assert_allclose(run(), on_a_cpu, atol=1e-5)
+
+
+def test_an_accelerator_takes_no_step_that_is_not_wanted(as_on_an_accelerator):
+    taken = []
+
+    def step(x):
+        jax.debug.callback(lambda: taken.append(1))
+        return x + 1
+
+    jxr.simulate(jxr.Map(step, [1.0]), 3 * 173, every=3)
+    assert len(taken) == 3 * 173
+    count = lambda count: internals.in_blocks(lambda _: lambda total, time: total + time, 0, 7, count, 10, 1000)
+    assert [jax.jit(count)(steps) for steps in (0, 9, 173)] + [count(23)] == [
+        sum(range(7, 7 + n)) for n in (0, 9, 173, 23)
+    ]
+
+
+def test_an_accelerators_chunk_is_sized_by_the_compiled_program(as_on_an_accelerator, monkeypatch):
+    inner, outer = np.random.default_rng(0).standard_normal((2, 2000, 1)) / 100
+    system = jxr.Map(lambda x: x / 2 + outer.T @ jax.numpy.tanh(inner @ x), [0.0], noise=1.0)
+    monkeypatch.setattr("jaxresp.parallel.device_memory", lambda: 8 * 2**24)
+    kicks = Kicks(Central(), np.ones((1, 1), "f"), np.ones(1, "f"), np.zeros(1, "f"), 2, 2, 1)
+    width, layout = _engine._chunking(Model.of(system), [kicks], Sampling(10**6))
+    assert 2**22 < 2 * 2000 * 4 * width * layout.fold <= 2**24  # the hidden layer, for both kicks
+
+
+def test_an_accelerator_runs_a_fits_draws_side_by_side_and_more_lyapunov_paths(request, monkeypatch):
+    model = jxr.surrogates.VAR.fit(np.random.default_rng(0).standard_normal((200, 1)), lags=1, draws=5)
+    run = lambda: jxr.response(model, 1, samples=512, kick=0.1, estimator="central").draws
+    on_a_cpu = run()
+    request.getfixturevalue("as_on_an_accelerator")
+    np.testing.assert_allclose(run(), on_a_cpu, atol=1e-5)
+    monkeypatch.setattr("jaxresp.ensemble._lanes.OPERATIONS_PER_KERNEL", 1)  # a CPU is slow to compile blocks
+    cubic = jxr.Map(lambda x: x / 2 - x**3 / 100, [0.3], noise=0.5)
+    assert len(np.unique(jxr.lyapunov(cubic, duration=8, burn_in=4).finite_time)) > 8000
+    assert jxr.response(cubic, 1).estimator[1] == "tangent"
 
 
 def test_a_run_that_turns_to_float64_resumes(tmp_path):
@@ -252,3 +293,14 @@ def test_the_respond_command(tmp_path, monkeypatch, capsys):
         with pytest.raises(SystemExit, match="2"):
             main(["respond", *arguments])
         assert message in (error := capsys.readouterr().err) and error.count("\n") == 1
+
+
+def test_the_command_leaves_sigterm_and_the_users_cache_alone(monkeypatch):
+    caught, option = [], "jax_enable_preemption_service"
+    monkeypatch.setattr("jax.distributed.initialize", lambda: caught.append(jax.config.values[option]))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_MAX_SIZE", raising=False)
+    try:
+        main(["respond", "LinearTriplet", "--horizon", "1", "--distributed"])
+    finally:
+        jax.config.update(option, True)
+    assert caught == [False] and "JAX_COMPILATION_CACHE_MAX_SIZE" not in os.environ

@@ -73,6 +73,11 @@ class Stream(NamedTuple):
         source = jnp.arange(sources, dtype=jnp.uint32)[:, None]
         return cls((words[0] ^ source, words[1] ^ jnp.asarray(purpose, jnp.uint32)), paths[None])
 
+    def following(self) -> "Stream":
+        """As many further sources."""
+        source = jnp.arange(len(self.keys[0]), dtype=jnp.uint32)[:, None]
+        return self._replace(keys=(self.keys[0] ^ source ^ (source + len(source)), self.keys[1]))
+
     def bits(self, position: Any) -> jax.Array:
         return threefry(self.keys, self.paths, jnp.asarray(position, jnp.uint32), DRAW_ROUNDS)[1]
 

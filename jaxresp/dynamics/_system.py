@@ -210,6 +210,12 @@ class AbstractDifferentialEquation(AbstractSystem):
     def refined(self) -> AbstractSystem | None:
         return HalfSteps(self)
 
+    @property
+    def takes_any_step(self) -> bool:
+        """Whether `step` and `refined` are nothing but calls of `step_by`, and no clock counts them."""
+        plain = type(self).step is AbstractDifferentialEquation.step and self.timing is None
+        return plain and isinstance(finer := self.refined(), HalfSteps) and finer.inner is self
+
 
 class AbstractWrappedSystem(AbstractSystem):
     """Another system with a different step: a subclass gives `inner` and `step`, and overrides what else it changes."""

@@ -2,13 +2,15 @@
 
 from ._checkpoint import Checkpoint as Checkpoint
 from ._checkpoint import Entry as Entry
-from ._engine import LARGE_STATE as LARGE_STATE
+from ._chunking import LARGE_STATE as LARGE_STATE
+from ._chunking import tile_width as tile_width
 from ._engine import run as run
 from ._engine import run_draws as run_draws
 from ._engine import run_exact as run_exact
 from ._lanes import MOST_DIFFERENTIATED as MOST_DIFFERENTIATED
 from ._lanes import Lanes as Lanes
 from ._measure import AbstractMeasure as AbstractMeasure
+from ._measure import AbstractRunningMeasure as AbstractRunningMeasure
 from ._measure import Tally as Tally
 from ._model import Model as Model
 from ._moments import Moments as Moments
@@ -27,8 +29,8 @@ from ._probes import on_lattice as on_lattice
 from ._probes import probe as probe
 from ._sampling import FEWEST_GROUPS as FEWEST_GROUPS
 from ._sampling import GROUPS as GROUPS
+from ._sampling import PILOT as PILOT
 from ._sampling import Sampling as Sampling
-from ._schedule import PILOT as PILOT
 from ._schedule import settle as settle
 from ._starts import Starts as Starts
 from ._starts import blow_up_hint as blow_up_hint

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ._schedule import PILOT
+from ._sampling import PILOT
 
 
 def unsteady(quarter: Any, half: Any, whole: Any, floor: Any) -> Any:

@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import math
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,21 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .. import parallel
+from .. import internals, parallel
 from ._checkpoint import Entry
-from ._measure import AbstractMeasure, Chunk, Layout, measure_along_one_path, measure_rounds
+from ._chunking import MEMORY_SHARE, MOST_LANES, Layout, chunk_on_a_cpu
+from ._job import Job, chunk_of
+from ._lanes import MOST_OPERATIONS
+from ._measure import AbstractMeasure, Chunk, measure_along_one_path, measure_draws, measure_rounds
 from ._model import Model
 from ._moments import Moments
-from ._sampling import ROUNDS, Sampling
-from ._schedule import PILOT, starts_along
+from ._sampling import PILOT, ROUNDS, Sampling, Window
 from ._starts import Starts
-
-# Operations in one call of a kernel on a CPU: about a tenth of a second, so that Ctrl-C and the bar are prompt.
-WORK_PER_CALL = 4e9
-ACCELERATOR_GAIN = 500
-LARGE_STATE = 64  # from here, a whole chunk would leave the cache
-MOST_LANES = 2**20
-CALLS_PER_EXCHANGE = 8
 
 
 def run(
@@ -38,13 +32,16 @@ def run(
     *,
     label: str,
     entry: Entry | None = None,
+    after_pilot: bool = False,
 ) -> list[Moments]:
     """Sum each measure over the same samples, on every device of every process.
 
     Args:
         label: For the progress bar.
         entry: Where in a checkpoint to resume from, and to keep the sums so far.
+        after_pilot: Whether the model and the key are those that found the `starts`, so that a burn-in may be reused.
     """
+    starts = starts._replace(first_round=starts.first_round and after_pilot)
     width, layout = _chunking(model, measures, sampling)
     if model.traced:
         totals = _run_traced(model, measures, starts, sampling, words, width, layout)
@@ -52,13 +49,13 @@ def run(
     done, totals = (0, []) if entry is None else entry.resume()
     with parallel.progress(sampling.samples, "samples", label) as advance:
         advance(totals[0].samples if totals else 0)
-        job = _Job(model, measures, starts, sampling, words, width, layout, advance)
+        job = Job(model, measures, starts, sampling, words, width, layout, advance)
         turns, span = (
             math.ceil((sampling.paths - done) / width / parallel.device_count()),
             width * parallel.device_count(),
         )
         shares = parallel.shares(math.ceil((sampling.paths - done) / width))
-        work = functools.partial(job.turn, done, parallel.spread if turns == 1 else map)
+        work = functools.partial(job.turn, done, turns == 1)
         pending: list[Moments] = []
         with contextlib.closing(job):
             for turn, moments in enumerate(parallel.spread(work, shares), 1):
@@ -75,31 +72,38 @@ def run_draws(model: Model, measure: AbstractMeasure, starts: Starts, words: Any
 
     All share their starts and noise, so that their differences are the fit's uncertainty and little else.
     """
-    starts, paths, groups = starts.from_pilot(), np.arange(PILOT, dtype=np.uint32), max(groups, 2)
-    picks = Sampling(PILOT, starts.pool, groups).picks(paths)
-    chunk, layout = (
-        Chunk(starts.picked(picks), paths, picks >= 0, np.int32(0)),
-        _on_a_cpu(model, groups) if parallel.on_cpu() else Layout(groups, 1),
-    )
+    groups, count = max(groups, 2), model.system.draw_count
+    window = Sampling(PILOT, PILOT, groups).window(0, PILOT)
+    chunk = chunk_of(model, words, starts.from_pilot(), window, PILOT, 1, 1 if model.traced else ROUNDS)
+    layout = chunk_on_a_cpu(model, groups)[1] if parallel.on_cpu() else Layout(groups, 1)
 
     def halves(sums: dict[str, Any]) -> Any:
+        sums = measure.arranged(sums)
         total, count = (sums[part].reshape(*sums[part].shape[:-1], 2, -1).sum(axis=-1) for part in (name, "count"))
         return total / count.clip(1)[..., None, None, None, :]
 
-    draws = np.arange(1, model.system.draw_count + 1, dtype=np.int32)
+    draws = np.arange(1, count + 1, dtype=np.int32)
     if model.traced:
-        return lax.map(
-            lambda draw: halves(measure_rounds(model, measure, layout, words, 0, 1, chunk._replace(draw=draw))), draws
-        )
+        sums = lambda draw: measure_rounds(model, measure, layout, words, 0, layout.tiles, chunk._replace(draw=draw))
+        return lax.map(lambda draw: halves(sums(draw)), draws)
+    if parallel.on_cpu():
+        shared = parallel.replicate((model, measure.reusable(groups), layout, words))
+        call = lambda chunk: halves(jax.device_get(measure_rounds.each(*shared, 0, layout.tiles, chunk)))
+        return np.stack(parallel.spread_batch(call, [chunk._replace(draw=draw) for draw in draws]))
+    lanes = _lanes(model, [measure], groups, PILOT * math.ceil(count / parallel.device_count()))
+    batches = np.resize(draws, (math.ceil(count / (lanes // PILOT)), lanes // PILOT))
     shared = parallel.replicate((model, measure, layout, words))
-    call = lambda chunk: halves(jax.device_get(measure_rounds.each(*shared, 0, 1, chunk)))
-    return np.stack(parallel.spread_batch(call, [chunk._replace(draw=draw) for draw in draws]))
+    call = lambda chunk: halves(jax.device_get(measure_draws.each(*shared, chunk)))
+    return np.concatenate(parallel.spread_batch(call, [chunk._replace(draw=batch) for batch in batches]))[:count]
 
 
 def run_exact(model: Model, measure: AbstractMeasure, name: str) -> Any:
     """`[draw, ...]`: one sum along one path, under a linear system's own parameters and then each draw."""
-    sums = measure_along_one_path(model, measure, np.arange(model.system.draw_count + 1))[name][..., 0]
-    return sums if model.traced else np.asarray(sums, float)
+    draws = np.arange(model.system.draw_count + 1)
+    if model.traced:
+        return measure.arranged(measure_along_one_path(model, measure, draws))[name][..., 0]
+    sums = jax.device_get(measure_along_one_path(model, measure.reusable(len(draws)), draws))
+    return measure.arranged(sums)[name][..., 0].astype(float)
 
 
 def _chunking(model: Model, measures: Sequence[AbstractMeasure], sampling: Sampling) -> tuple[int, Layout]:
@@ -107,78 +111,32 @@ def _chunking(model: Model, measures: Sequence[AbstractMeasure], sampling: Sampl
     if sampling.few:
         return sampling.groups, Layout(sampling.groups, 1)
     if parallel.on_cpu():
-        return PILOT, _on_a_cpu(model, sampling.groups)
-    numbers = model.system.origins.shape[1] * (ROUNDS + 8 * max(measure.copies for measure in measures))
-    lanes = min(MOST_LANES, max(PILOT, parallel.device_memory() // (32 * numbers)))
-    width = PILOT * min(
-        lanes // PILOT, math.ceil(sampling.paths / PILOT / (1 if model.traced else parallel.device_count()))
-    )
-    fold = min(2 ** math.ceil(math.log2(sampling.rounds)), 2 ** int(math.log2(lanes // width)))
-    return width, Layout(sampling.groups, fold)
+        return chunk_on_a_cpu(model, sampling.groups)
+    paths = PILOT * math.ceil(sampling.paths / PILOT / (1 if model.traced else parallel.device_count()))
+    rounds = 2 ** math.ceil(math.log2(sampling.rounds))
+    lanes = _lanes(model, measures, sampling.groups, paths * rounds)
+    width = min(paths, lanes // PILOT * PILOT)
+    return width, Layout(sampling.groups, min(rounds, 2 ** int(math.log2(lanes // width))))
 
 
-def _on_a_cpu(model: Model, groups: int) -> Layout:
-    return Layout(groups, 1, PILOT // groups if model.system.origins.shape[1] >= LARGE_STATE else 1)
+def _lanes(model: Model, measures: Sequence[AbstractMeasure], groups: int, wanted: int) -> int:
+    """How many of the `wanted` paths fit in a share of an accelerator's memory, by the compiler's own figure."""
+    floats, size, wanted = jnp.result_type(float), model.system.origins.shape[1], min(wanted, MOST_LANES)
+    budget, starts = parallel.device_memory() // MEMORY_SHARE, ROUNDS * size * floats.itemsize
+    states = jax.ShapeDtypeStruct((1, size, PILOT), floats)
 
+    def per_path(measure: AbstractMeasure) -> int:
+        def sums(states: jax.Array) -> dict[str, jax.Array]:
+            chunk = Chunk(states, np.arange(PILOT, dtype=np.uint32), np.ones((1, PILOT), bool), np.int32(0))
+            return measure_rounds.function(model, measure, Layout(groups, 1), np.zeros(2, np.uint32), 0, 1, chunk)
 
-class _Job:
-    """A plain call's work: one chunk of paths on each device, turn after turn."""
+        # Even if every operation's result were kept, and under a trace every step's, there may be room.
+        bound = starts + floats.itemsize * measure.copies * model.cost * (1 + model.traced * measure.steps)
+        if wanted == PILOT or wanted * bound <= budget:
+            return 1
+        return starts + internals.compiled_bytes(sums, states, with_gradient=model.traced) // PILOT
 
-    def __init__(
-        self,
-        model: Model,
-        measures: Sequence[AbstractMeasure],
-        starts: Starts,
-        sampling: Sampling,
-        words: Any,
-        width: int,
-        layout: Layout,
-        advance: Callable[[int], object],
-    ) -> None:
-        self.model, self.measures, self.words = parallel.replicate((model, list(measures), words))
-        self.starts, self.sampling, self.width, self.layout, self.advance = starts, sampling, width, layout, advance
-        self.rounds = math.ceil(sampling.rounds / layout.fold)
-        work = model.cost * sum(measure.copies * measure.steps for measure in measures) * width * layout.fold
-        self.at_once = max(1, int(WORK_PER_CALL * (1 if parallel.on_cpu() else ACCELERATOR_GAIN) // max(work, 1)))
-        apart = min(256, CALLS_PER_EXCHANGE * self.at_once // self.rounds)
-        self.turns_per_exchange = max(1, apart) if jax.process_count() > 1 else 1
-        self.stopped = threading.Event()
-
-    def close(self) -> None:
-        self.stopped.set()
-
-    def turn(self, first_path: int, mapper: Any, share: range) -> list[Moments]:
-        """The sums of the chunks in `share`. With `spread` as the `mapper`, the measures compile side by side."""
-        paths = [first_path + np.arange(at * self.width, (at + 1) * self.width, dtype=np.uint32) for at in share]
-        picks = [self.sampling.picks(own) for own in paths]
-        used = [own >= 0 for own in picks]
-        chunk = parallel.deal([Chunk(None, *own, np.int32(0)) for own in zip(paths, used, strict=True)])
-        if self.starts.given:
-            states = parallel.deal([self.starts.picked(own) for own in picks])
-        else:
-            schedule = self.starts.schedule(self.sampling.rounds, ROUNDS)
-            states = starts_along.each(
-                self.model, self.words, schedule, parallel.deal([self.starts.seeds(own) for own in paths])
-            )
-        chunk = chunk._replace(states=states)
-        totals: list[dict[str, Any]] = [{} for _ in self.measures]
-        for first in range(0, self.rounds, self.at_once):
-            if self.stopped.is_set():
-                break
-            last = min(first + self.at_once, self.rounds)
-            call = functools.partial(self._call, first, last, chunk)
-            for total, results in zip(totals, mapper(call, self.measures), strict=True):
-                for name, value in (item for sums in results for item in sums.items()):
-                    with np.errstate(invalid="ignore"):
-                        total[name] = np.add(total.get(name, 0), value, dtype=float)
-            self.advance(
-                jax.process_count()
-                * sum(int(own[first * self.layout.fold : last * self.layout.fold].sum()) for own in used)
-            )
-        return [Moments(total, _counts(np.stack(used), self.sampling.groups)) for total in totals]
-
-    def _call(self, first: int, last: int, chunk: Chunk, measure: AbstractMeasure) -> list[dict[str, Any]]:
-        return parallel.collect(measure_rounds.each(self.model, measure, self.layout, self.words, first, last, chunk))
+    return max(PILOT, min(wanted, budget // max(map(per_path, measures))))
 
 
 def _run_traced(
@@ -190,32 +148,32 @@ def _run_traced(
     width: int,
     layout: Layout,
 ) -> list[Moments]:
-    paths = np.arange(math.ceil(sampling.paths / width) * width, dtype=np.uint32).reshape(-1, width)
-    rounds = math.ceil(sampling.rounds / layout.fold)
-    picks = np.stack([sampling.picks(own)[: rounds * layout.fold] for own in paths])
+    windows = [sampling.window(first, width) for first in range(0, sampling.paths, width)]
+    folds = math.ceil(sampling.rounds / layout.fold)
+    parts = folds * layout.tiles if folds > 1 else math.ceil(min(sampling.paths, width) * layout.tiles / width)
 
     @jax.jit  # traced once, for its shapes and for the loop
-    @jax.checkpoint
-    def sums_of(paths: jax.Array, picks: jax.Array) -> list[dict[str, jax.Array]]:
-        schedule = starts.schedule(sampling.rounds, len(picks))
-        states = starts.picked(picks) if starts.given else starts_along(model, words, schedule, starts.seeds(paths))
-        chunk = Chunk(states, paths, picks >= 0, 0)
-        return [measure_rounds(model, measure, layout, words, 0, rounds, chunk) for measure in measures]
+    def sums_of(window: Window) -> list[dict[str, jax.Array]]:
+        chunk = chunk_of(model, words, starts, window, width, sampling.rounds, folds * layout.fold)
+        return [measure_rounds(model, measure, layout, words, 0, parts, chunk) for measure in measures]
 
-    def add(carry: Any, item: Any) -> Any:  # Kahan's summation, since there may be no float64
+    def add(carry: Any, window: Window) -> Any:  # Kahan's summation, since there may be no float64
         totals, lost = carry
-        terms = jax.tree.map(jnp.subtract, sums_of(*item), lost)
+        terms = jax.tree.map(jnp.subtract, jax.checkpoint(sums_of)(window), lost)
         after = jax.tree.map(jnp.add, totals, terms)
         return (after, jax.tree.map(lambda after, before, term: after - before - term, after, totals, terms)), None
 
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(sums_of, paths[0], picks[0]))
-    (totals, _), _ = lax.scan(add, (zeros, zeros), (paths, picks))
-    return [Moments(sums, _counts(picks >= 0, sampling.groups)) for sums in totals]
+    def summed() -> list[dict[str, jax.Array]]:
+        if len(windows) == 1:
+            return sums_of(windows[0])
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(sums_of, windows[0]))
+        return lax.scan(add, (zeros, zeros), jax.tree.map(lambda *each: np.stack(each), *windows))[0][0]
+
+    # A small step's reverse mode sums each parameter's slope across the paths, which costs many forward steps.
+    totals = internals.in_forward_mode(summed, 8 if model.cost <= MOST_OPERATIONS else 2)
+    counts = sampling.counts(0, sampling.paths)
+    return [Moments(measure.arranged(sums), counts) for measure, sums in zip(measures, totals, strict=True)]
 
 
 def _merge(first: list[Moments], second: list[Moments]) -> list[Moments]:
     return [mine.merge(theirs) for mine, theirs in zip(first, second, strict=True)] if first else second
-
-
-def _counts(used: np.ndarray, groups: int) -> np.ndarray:
-    return used.reshape(-1, groups).sum(axis=0)

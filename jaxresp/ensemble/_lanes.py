@@ -19,7 +19,6 @@ from ._packing import Carry, Pack, Rows, packing_for
 # its state matters, and the most to fuse into one kernel of an accelerator.
 MOST_OPERATIONS = 2000
 MOST_DIFFERENTIATED = MOST_OPERATIONS // 3  # with its derivatives, a step takes three times as long to compile
-MOST_BRIEF = 300
 CHEAP_STEP = 300
 OPERATIONS_PER_KERNEL = 2000
 
@@ -30,6 +29,7 @@ class Lanes:
     Args:
         draw: Which draw of a fit's parameters.
         reverse: Whether a plain call will differentiate the step in reverse mode.
+        in_pairs: Whether to compile a cheap step twice more, which makes it a quarter faster.
     """
 
     def __init__(
@@ -39,17 +39,19 @@ class Lanes:
         *,
         most_operations: int = MOST_OPERATIONS,
         reverse: bool = False,
+        in_pairs: bool = True,
     ) -> None:
         system = model.system if draw is None else model.system.drawn(draw)
         self.model, self.system = model, system if reverse or model.traced else system.for_tangents()
-        most_operations = min(most_operations, MOST_BRIEF) if model.structure.brief else most_operations
         self._size = system.origins.shape[1]
-        self._packing = packing = packing_for(self.system, most_operations, model.structure.plain)
-        self.pack, self.unpack, self.step = packing.pack, packing.unpack, packing.step
-        self.pack_noise = packing.pack_noise
+        step = model.step_of(self.system)
+        self._packing = packing = packing_for(self.system, step, most_operations, model.structure.plain)
+        self.pack, self.unpack, self.pack_noise = packing.pack, packing.unpack, packing.pack_noise
+        self.step, self.step_copies, self.read_copies = packing.step, packing.step_copies, packing.read_copies
         self._unrolled = isinstance(packing, Rows)
         self._read = internals.unrolled(model.read, most_operations, self._size) if self._unrolled else None
         self._weak = model.structure.weak_noise and system.noise_size > 0
+        self._in_pairs = in_pairs and model.cost < CHEAP_STEP and (self._weak or not system.noise_size)
 
     def read(self, states: Pack) -> jax.Array:
         """`[effect, path]`."""
@@ -59,10 +61,16 @@ class Lanes:
             return jax.vmap(self.model.read, -1, -1)(self.unpack(states))
 
     def kick(self, states: Pack, push: jax.Array) -> Pack:
-        return self.pack(jax.vmap(self.system.kick, (-1, None), -1)(self.unpack(states), push))
+        with jax.default_matmul_precision("highest"):
+            return self.pack(jax.vmap(self.system.kick, (-1, None), -1)(self.unpack(states), push))
+
+    def kicked_copies(self, states: Pack, pushes: jax.Array) -> Pack:
+        """A copy of the paths for each of `[copy, variable]` pushes, for `step_copies` and `read_copies`."""
+        return self._packing.side_by_side(jax.vmap(self.kick, (None, 0))(states, pushes))
 
     def admitted(self, states: Pack) -> jax.Array:
-        return jax.vmap(self.model.admits, -1)(self.unpack(states))
+        with jax.default_matmul_precision("highest"):
+            return jax.vmap(self.model.admits, -1)(self.unpack(states))
 
     def times(self, matrix: jax.Array, pack: Pack) -> Pack:
         """`matrix @ pack`."""
@@ -81,9 +89,7 @@ class Lanes:
 
     def noise(self, stream: Stream, time: jax.Array) -> Pack:
         """The noise of the step at `time`."""
-        draws = increment(stream.bits(time // PER_WORD), time % PER_WORD) if self._weak else self._draws(stream, time)
-        pack = self.pack_noise  # drawn once, for all the copies of a path
-        return pack(internals.stored(draws)) if self._unrolled else internals.stored(pack(draws))
+        return self._finished(self._arranged(self._draws(stream, time)))
 
     def advance(
         self,
@@ -95,19 +101,22 @@ class Lanes:
         limit: int,
     ) -> Carry:
         """Apply `step(carry, noise, time)` `count` times from `time` on, where `count` is at most `limit`."""
+        known, on_cpu = count if isinstance(count, int) and not self.model.traced else None, parallel.on_cpu()
         first, count = jnp.asarray(time, jnp.uint32), jnp.asarray(count, jnp.uint32)
+        if (halved := self.model.halved) is not None:
+            first, count = first << halved.astype(jnp.uint32), count << halved.astype(jnp.uint32)
         driven = lambda carry, noise, time: step(carry, self._packing.drive(noise, time - first), time)
-        one = lambda carry, time: driven(carry, self.noise(stream, time), time)
 
-        def quick(carry: Carry) -> Carry:
+        def loop(step: Any, carry: Carry, stream: Stream, time: jax.Array, end: jax.Array) -> Carry:
             if self.model.structure.plain:
-                return lax.fori_loop(first, first + count, lambda time, carry: one(carry, time), carry)
-            loop = self._on_a_cpu if parallel.on_cpu() else self._on_an_accelerator
-            return loop(driven, carry, stream, first, first + count, limit)
+                one = lambda time, carry: step(carry, self._noise_in_loop(stream, time), time)
+                return lax.fori_loop(time, end, one, carry)
+            if on_cpu:
+                return self._on_a_cpu(step, carry, stream, time, end, limit)
+            return self._on_an_accelerator(step, carry, stream, time, end - time if known is None else known, limit)
 
-        if self.model.traced:
-            return self._packing.finish(internals.differentiable(quick, one, carry, first, first + count, limit), count)
-        return self._packing.finish(quick(carry), count)
+        run = internals.differentiable(loop, self.noise, limit) if self.model.traced else loop
+        return self._packing.finish(run(driven, carry, stream, first, first + count), count)
 
     def evolve(self, states: Pack, stream: Stream, time: Any, count: Any, limit: int) -> Pack:
         """`advance` for plain paths."""
@@ -118,17 +127,40 @@ class Lanes:
         return lax.scan(jax.checkpoint(body) if self.model.traced else body, carry, items)
 
     def _draws(self, stream: Stream, time: jax.Array) -> jax.Array:
+        if self._weak:
+            return increment(stream.bits(time // PER_WORD), time % PER_WORD)
         # Uniform draws have the same bits on every device and in either precision, and so give the same key.
         return stream.uniform(time) if self.system.noise_kind is NoiseKind.BITS else stream.normal(time)
+
+    def _arranged(self, draws: jax.Array) -> Pack:
+        return draws if self._unrolled else self.pack_noise(draws)
+
+    def _finished(self, arranged: Pack) -> Pack:
+        """Drawn once, for all the copies of a path."""
+        return self.pack_noise(internals.stored(arranged)) if self._unrolled else internals.stored(arranged)
+
+    def _noise_in_loop(self, stream: Stream, time: jax.Array, words: Pack = None) -> Pack:
+        """From the present `words` of weak noise, if they are known. Half steps follow a Brownian bridge."""
+        if not self.system.noise_size:
+            return self.pack_noise(jnp.zeros((0, stream.paths.shape[1])))
+
+        def whole() -> Pack:
+            return self._arranged(self._draws(stream, time)) if words is None else increment(words, time % PER_WORD)
+
+        def half() -> Pack:
+            draws, bridge = (self._draws(own, time // 2) for own in (stream, stream.following()))
+            return self._arranged((draws + jnp.where(time % 2 == 0, bridge, -bridge)) * 0.5**0.5)
+
+        return self._finished(whole() if self.model.halved is None else lax.cond(self.model.halved, half, whole))
 
     def _on_a_cpu(self, step: Any, carry: Carry, stream: Stream, time: jax.Array, end: jax.Array, limit: int) -> Carry:
         arrays = len(jax.tree.leaves(carry))
         outputs = MOST_OVERLAPS // (arrays + self.system.noise_size + 11)
         whole_loop = self._unrolled and 3 * outputs >= self._size
-        in_pairs = limit > 3 and self.model.cost < CHEAP_STEP and (self._weak or not self.system.noise_size)
+        in_pairs = self._in_pairs and limit > 3
 
-        def steps(noise: Callable[[jax.Array], Pack], carry: Carry, time: jax.Array, end: jax.Array) -> Carry:
-            one = lambda carry, time: step(carry, noise(time), time)
+        def steps(words: Pack, carry: Carry, time: jax.Array, end: jax.Array) -> Carry:
+            one = lambda carry, time: step(carry, self._noise_in_loop(stream, time, words), time)
             if not self._unrolled:
                 return lax.fori_loop(time, end, lambda time, carry: one(carry, time), carry)
             return internals.step_by_step(
@@ -137,28 +169,28 @@ class Lanes:
 
         def one_word(state: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
             carry, time = state
-            words, stop = self.pack(stream.bits(time // PER_WORD)), jnp.minimum(end, (time // PER_WORD + 1) * PER_WORD)
-            return steps(lambda time: _increments(words, time), carry, time, stop), stop
+            stop = jnp.minimum(end, (time // PER_WORD + 1) * PER_WORD)
+            return steps(self._arranged(stream.bits(time // PER_WORD)), carry, time, stop), stop
 
         def loop(carry: Carry) -> Carry:
             if self._weak:
                 return lax.while_loop(lambda state: state[1] < end, one_word, (carry, time))[0]
-            return steps(functools.partial(self.noise, stream), carry, time, end)
+            return steps(None, carry, time, end)
 
         return internals.as_one_function(loop, carry) if whole_loop else loop(carry)
 
     def _on_an_accelerator(
-        self, step: Any, carry: Carry, stream: Stream, time: jax.Array, end: jax.Array, limit: int
+        self, step: Any, carry: Carry, stream: Stream, time: jax.Array, count: Any, limit: int
     ) -> Carry:
         def step_from(first: jax.Array) -> Step[Carry]:
             if not self._weak:
                 return lambda carry, time: step(carry, self.pack_noise(self._draws(stream, time)), time)
             this, following = (stream.bits(first // PER_WORD + later) for later in (0, 1))
-            words = lambda time: self.pack(jnp.where(time // PER_WORD == first // PER_WORD, this, following))
+            words = lambda time: self.pack_noise(jnp.where(time // PER_WORD == first // PER_WORD, this, following))
             return lambda carry, time: step(carry, _increments(words(time), time), time)
 
         block = min(limit, PER_WORD, max(1, OPERATIONS_PER_KERNEL // self.model.cost)) if self._unrolled else 1
-        return internals.in_blocks(step_from, carry, time, end, block, limit)
+        return internals.in_blocks(step_from, carry, time, count, block, limit)
 
 
 def _increments(words: Pack, time: jax.Array) -> Pack:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from ..dynamics import Stream
+from ._chunking import Layout
 from ._lanes import MOST_DIFFERENTIATED, MOST_OPERATIONS, Lanes
 from ._model import Model
 from ._packing import Pack
@@ -57,11 +58,29 @@ class AbstractMeasure(eqx.Module):
         """Whether it takes them in reverse mode."""
         return False
 
+    def reusable(self, columns: int) -> "AbstractMeasure":
+        """The same measure for a plain call, in a form whose kernel serves other horizons too.
 
-class Layout(eqx.Module):
-    groups: int = eqx.field(static=True)
-    fold: int = eqx.field(static=True)  # rounds that run side by side
-    tiles: int = eqx.field(static=True, default=1)  # parts of a round that run one after another
+        Args:
+            columns: How many sums the kernel keeps of each value.
+        """
+        return self
+
+    def arranged(self, sums: dict[str, Any]) -> dict[str, Any]:
+        """What a caller gets, from what the kernel has summed for this measure or its reusable form."""
+        return sums
+
+
+class AbstractRunningMeasure(AbstractMeasure):
+    """One that in a plain call adds to the sums where they lie, so that they may be longer than it needs."""
+
+    @abc.abstractmethod
+    def zeros(self, lanes: Lanes, width: int, groups: int) -> dict[str, jax.Array]: ...
+
+    @abc.abstractmethod
+    def add_to(
+        self, sums: dict[str, jax.Array], lanes: Lanes, states: Pack, stream: Stream, tally: Tally
+    ) -> dict[str, jax.Array]: ...
 
 
 class Chunk(NamedTuple):
@@ -75,33 +94,59 @@ class Chunk(NamedTuple):
 def measure_rounds(
     model: Model, measure: AbstractMeasure, layout: Layout, words: Any, first: Any, last: Any, chunk: Chunk
 ) -> dict[str, jax.Array]:
-    """The sums over the rounds from `first` up to `last`, counted in folds."""
+    """The sums over the parts from `first` up to `last`. Each fold of rounds has a part for each tile."""
     most = MOST_DIFFERENTIATED if measure.differentiates else MOST_OPERATIONS
     lanes = Lanes(model, chunk.draw, most_operations=most, reverse=measure.reverse)
     fold, tiles, width = layout.fold, layout.tiles, len(chunk.paths) // layout.tiles
 
-    @jax.jit  # traced once, for its shapes and for the loop
-    def one_round(part: jax.Array) -> dict[str, jax.Array]:
+    def opened(part: jax.Array) -> tuple[Pack, Stream, Tally]:
         index, tile = part // tiles, lambda array: lax.dynamic_slice_in_dim(array, part % tiles * width, width, -1)
         states, used = (
             tile(lax.dynamic_slice_in_dim(array, index * fold, fold)) for array in (chunk.states, chunk.used)
         )
         begin = lanes.pack(jnp.moveaxis(states, 0, 1).reshape(-1, fold * width))
         rounds = index if fold == 1 else index * fold + jnp.arange(fold * width) // width
-        tally = Tally(used.ravel() & lanes.admitted(begin), layout.groups)
-        sums = measure(lanes, begin, lanes.stream(words, rounds, jnp.tile(tile(chunk.paths), fold)), tally)
-        return sums | {"count": tally.by_group(jnp.ones(fold * width))}
+        stream = lanes.stream(words, rounds, jnp.tile(tile(chunk.paths), fold))
+        return begin, stream, Tally(used.ravel() & lanes.admitted(begin), layout.groups)
 
-    add = lambda index, sums: jax.tree.map(jnp.add, sums, one_round(jnp.asarray(index, jnp.int32)))
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_round, jnp.zeros((), jnp.int32)))
-    return lax.fori_loop(first * tiles, last * tiles, jax.checkpoint(add) if model.traced else add, zeros)
+    @jax.jit  # traced once, for its shapes and for the loop
+    def one_part(part: jax.Array) -> dict[str, jax.Array]:
+        states, stream, tally = opened(part)
+        return measure(lanes, states, stream, tally) | {"count": tally.by_group(jnp.ones(fold * width))}
+
+    if isinstance(measure, AbstractRunningMeasure) and not model.traced:
+
+        def add_in_place(part: jax.Array, sums: dict[str, jax.Array]) -> dict[str, jax.Array]:
+            states, stream, tally = opened(jnp.asarray(part, jnp.int32))
+            count = sums["count"] + tally.by_group(jnp.ones(fold * width))
+            return measure.add_to(sums, lanes, states, stream, tally) | {"count": count}
+
+        zeros = measure.zeros(lanes, fold * width, layout.groups) | {"count": jnp.zeros(layout.groups)}
+        return lax.fori_loop(first, last, add_in_place, zeros)
+    add = lambda part, sums: jax.tree.map(jnp.add, sums, one_part(jnp.asarray(part, jnp.int32)))
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_part, jnp.zeros((), jnp.int32)))
+    return lax.fori_loop(first, last, jax.checkpoint(add) if model.traced else add, zeros)
+
+
+@kernel
+def measure_draws(
+    model: Model, measure: AbstractMeasure, layout: Layout, words: Any, chunk: Chunk
+) -> dict[str, jax.Array]:
+    """`[draw, ...]`: the sums over the first round under each of the chunk's draws, side by side."""
+    one = lambda draw: measure_rounds.function(
+        model, measure, layout, words, 0, layout.tiles, chunk._replace(draw=draw)
+    )
+    return jax.vmap(one)(chunk.draw)
 
 
 @kernel
 def measure_along_one_path(model: Model, measure: AbstractMeasure, draws: Any) -> dict[str, jax.Array]:
     def one(draw: jax.Array) -> dict[str, jax.Array]:
         lanes, path = Lanes(model, draw, most_operations=0), jnp.zeros(1, jnp.uint32)
-        stream = lanes.stream(jnp.zeros(2, jnp.uint32), 0, path)
-        return measure(lanes, lanes.pack(jnp.asarray(lanes.system.origins)[:1].T), stream, Tally(path == 0, 1))
+        states = lanes.pack(jnp.asarray(lanes.system.origins)[:1].T)
+        inputs = lanes, states, lanes.stream(jnp.zeros(2, jnp.uint32), 0, path), Tally(path == 0, 1)
+        if isinstance(measure, AbstractRunningMeasure) and not model.traced:
+            return measure.add_to(measure.zeros(lanes, 1, 1), *inputs)
+        return measure(*inputs)
 
     return jax.vmap(one)(draws)

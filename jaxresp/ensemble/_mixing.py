@@ -13,8 +13,8 @@ from ..dynamics import NoiseKind
 from ._drift import differ, standardised, threshold
 from ._pilot import REMEMBERED, Outcome, Pilot
 from ._probes import probe
-from ._sampling import ROUNDS
-from ._schedule import CHECKING, LONGEST_BURN_IN, PILOT, follow
+from ._sampling import PILOT, ROUNDS
+from ._schedule import CHECKING, LONGEST_BURN_IN, follow
 from ._tracing import iterate, when
 
 HEAT = 256.0  # each path's noise is 2 to this many times its own

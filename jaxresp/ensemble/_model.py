@@ -1,5 +1,6 @@
 """A system and what is observed of it, split into numbers and structure so that kernels are compiled once."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -14,7 +15,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from .. import internals, parallel
-from ..dynamics import ODE, AbstractSystem, NoiseKind, free_elements
+from ..dynamics import ODE, AbstractDifferentialEquation, AbstractSystem, NoiseKind, free_elements
 from ..errors import InputError
 from ..internals import Identity, Smoothness, Source
 from ._observable import named_values
@@ -31,6 +32,7 @@ class Traits(NamedTuple):
     effort: int = 0  # the same, with slow operations counted by their time
     in_state: Smoothness = Smoothness.SMOOTH  # of the step and the effects, for tangents
     in_all: Smoothness = Smoothness.SMOOTH  # of those and the condition, in the parameters as well, for gradients
+    halvable: bool = False  # the length of its step can be data
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +50,6 @@ class _Structure:
     traits: Traits = Traits()  # noqa: RUF009
     weak_noise: bool = False
     plain: bool = False
-    brief: bool = False  # it will run so little that a long step is not worth unrolling
 
 
 @jax.tree_util.register_dataclass
@@ -56,6 +57,8 @@ class _Structure:
 class Model:
     numbers: list[jax.Array | None]
     structure: _Structure = dataclasses.field(metadata={"static": True})
+    # Whether `Lanes.advance` takes each step in two halves. As data, it lets the same kernels show the step's error.
+    halved: np.ndarray | jax.Array | None = None
 
     @classmethod
     def of(
@@ -119,16 +122,28 @@ class Model:
         traits = (_traits.__wrapped__ if traced else _traits)(structure, avals)
         weak_noise &= system.noise_kind is NoiseKind.MOMENTS and traits.in_all < Smoothness.DISCONTINUOUS
         structure = dataclasses.replace(structure, traits=traits, weak_noise=weak_noise)
-        return cls(jax.device_put(numbers, None if traced else parallel.home_device()), structure)
+        halved = np.asarray(False) if traits.halvable and parallel.on_cpu() and not traced else None
+        return cls(jax.device_put(numbers, None if traced else parallel.home_device()), structure, halved)
 
-    def refined(self, *, brief: bool) -> "Model | None":
+    def refined(self) -> "Model | None":
         """The same model with half the solver's step, if it has one."""
         system, observable, condition = self._parts()
         if (finer := system.refined()) is None:
             return None
         also = self.numbers if self.traced else None
-        model = Model.of(finer, observable, condition, weak_noise=self.structure.weak_noise, also=also)
-        return Model(model.numbers, dataclasses.replace(model.structure, brief=brief))
+        return Model.of(finer, observable, condition, weak_noise=self.structure.weak_noise, also=also)
+
+    def in_half_steps(self) -> "Model | None":
+        """`refined`, for kernels that step through `Lanes.advance` alone. Where it can, it compiles nothing new."""
+        return self.refined() if self.halved is None else dataclasses.replace(self, halved=np.asarray(True))
+
+    def step_of(self, system: AbstractSystem) -> Callable[[jax.Array, jax.Array], jax.Array]:
+        """The step of this model's system or of one of its draws, which is a half step if it is `halved`."""
+        if self.halved is None:
+            return system.step
+        assert isinstance(system, AbstractDifferentialEquation)
+        dt = jnp.where(self.halved, system.dt / 2, system.dt)
+        return lambda state, noise: system.step_by(state, noise, dt)  # type: ignore
 
     def with_system(self, system: AbstractSystem) -> "Model":
         """Another system, with the same observable and condition."""
@@ -256,7 +271,22 @@ def _traits(structure: _Structure, avals: tuple[jax.ShapeDtypeStruct | None, ...
         internals.operation_count(whole, weighted=True),
         roughness(own, lambda sources: bool(sources & Source.STATE), False),
         max(roughness(own, moved, True), roughness(condition, moved, True)),
+        structure.identity is not None and _is_halvable(trace),
     )
+
+
+def _is_halvable(trace: Callable[[Callable[..., PyTree]], object]) -> bool:
+    """Whether the system is refined by two plain half steps, whose length may be traced."""
+    verdict = []
+
+    def attempt(model: Model, state: jax.Array, noise: jax.Array, dt: jax.Array) -> None:
+        system = model.system
+        if isinstance(system, AbstractDifferentialEquation) and system.takes_any_step:
+            verdict.append(system.step_by(state, noise, dt))  # type: ignore
+
+    with contextlib.suppress(TypeError):  # as JAX raises wherever a traced number will not do
+        trace(attempt)
+    return bool(verdict)
 
 
 def _adaptive(system: AbstractSystem) -> object:

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from ._tracing import namespace
+from ._tracing import is_traced, namespace
 
 
 class Moments(NamedTuple):
@@ -23,7 +24,12 @@ class Moments(NamedTuple):
         if len(np.unique(clusters)) == len(clusters):
             return self
         member = np.equal.outer(clusters, np.unique(clusters)).astype(float)
-        join = lambda sums: sums @ member if sums.shape[-1] == len(clusters) else sums
+
+        def join(sums: Any) -> Any:
+            if sums.shape[-1] != len(clusters):
+                return sums
+            return jnp.matmul(sums, member, precision="highest") if is_traced(sums) else sums @ member
+
         with np.errstate(invalid="ignore"):  # paths that blew up are counted, and reported by the caller
             return jax.tree.map(join, self)
 

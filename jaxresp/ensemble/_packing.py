@@ -1,6 +1,7 @@
 """The ways to lay out many paths' states in memory, each with the step that suits it."""
 
 import abc
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +30,17 @@ class AbstractPacking(abc.ABC):
 
     def pack_noise(self, array: jax.Array) -> Pack:
         return self.pack(array)
+
+    def side_by_side(self, copies: Pack) -> Pack:
+        """Copies of the paths, which are given along a leading axis, as `step_copies` and `read_copies` take them."""
+        return copies
+
+    def step_copies(self, copies: Pack, noise: Pack) -> Pack:
+        return jax.vmap(self.step, (0, None))(copies, noise)
+
+    def read_copies(self, read: Callable[[Pack], jax.Array], copies: Pack, count: int) -> jax.Array:
+        """`[copy, effect, path]`."""
+        return jax.vmap(read)(copies)
 
     def drive(self, noise: Pack, done: jax.Array) -> Pack:
         """What `step` takes in a loop that has `done` steps behind it."""
@@ -70,6 +82,32 @@ class Stacked(AbstractPacking):
     def step(self, states: Pack, noise: Pack) -> Pack:
         with jax.default_matmul_precision("highest"):
             return jax.vmap(self._step, self._path_axis, self._path_axis)(states, noise).astype(states.dtype)
+
+
+class PathsLast(AbstractPacking):
+    """One array `[element, path]`, for a step that keeps the paths last throughout. Copies are further paths."""
+
+    def __init__(self, step: Callable[[jax.Array, jax.Array], jax.Array]) -> None:
+        self._step = step
+
+    def pack(self, array: jax.Array) -> Pack:
+        return array
+
+    def unpack(self, pack: Pack) -> jax.Array:
+        return pack
+
+    def step(self, states: Pack, noise: Pack) -> Pack:
+        with jax.default_matmul_precision("highest"):
+            return self._step(states, noise).astype(states.dtype)
+
+    def side_by_side(self, copies: Pack) -> Pack:
+        return copies.swapaxes(0, 1).reshape(copies.shape[1], -1)
+
+    def step_copies(self, copies: Pack, noise: Pack) -> Pack:
+        return self.step(copies, internals.stored(jnp.tile(noise, (1, copies.shape[1] // noise.shape[1]))))
+
+    def read_copies(self, read: Callable[[Pack], jax.Array], copies: Pack, count: int) -> jax.Array:
+        return (values := read(copies)).reshape(len(values), count, -1).swapaxes(0, 1)
 
 
 class _Ring(NamedTuple):
@@ -123,15 +161,18 @@ class RingBuffer(AbstractPacking):
         return jax.tree.map(in_order, carry, is_leaf=lambda part: isinstance(part, _Ring))
 
 
-def packing_for(system: AbstractSystem, most_operations: int, plain: bool) -> AbstractPacking:
+def packing_for(
+    system: AbstractSystem, step: Callable[[jax.Array, jax.Array], jax.Array], most_operations: int, plain: bool
+) -> AbstractPacking:
     sizes = system.origins.shape[1], system.noise_size
-    step = system.step
     if plain:
         return Stacked(step, 0)
     if type(system) is DDE:
         return RingBuffer(system)
+    if system.solver_tolerance < math.inf:  # an adaptive solver takes seconds to trace, and no rewrite suits it
+        return Stacked(step, int(sizes[0] < WIDE))
     if (unrolled := internals.unrolled(step, most_operations, *sizes)) is not None:
         return Rows(unrolled)
-    if sizes[0] < WIDE:
-        return Stacked(step, 1)
-    return Stacked(internals.with_stencils(step, *sizes) if parallel.on_cpu() else step, 0)
+    if parallel.on_cpu() and (columns := internals.with_paths_last(step, *sizes)) is not None:
+        return PathsLast(columns)
+    return Stacked(step, int(sizes[0] < WIDE))

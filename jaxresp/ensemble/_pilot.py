@@ -11,7 +11,8 @@ from ._drift import standardised, unsteady
 from ._model import Model
 from ._patience import Patience
 from ._probes import linearisation, probe
-from ._schedule import CHECKING, LONGEST_BURN_IN, PILOT, settle
+from ._sampling import PILOT
+from ._schedule import CHECKING, LONGEST_BURN_IN, settle
 from ._tracing import iterate, when
 
 LONGEST_MEMORY = 2**15

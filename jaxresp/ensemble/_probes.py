@@ -33,7 +33,7 @@ def probe(model: Model, states: Any) -> Probe:
 def _probe(model: Model, states: Any, draws: Any) -> Probe:
     system = model.system
     with jax.default_matmul_precision("highest"):
-        step = lambda noise: jax.vmap(system.step, -1, -1)(states, noise)
+        step = lambda noise: jax.vmap(model.step_of(system), -1, -1)(states, noise)
         after = lax.map(step, draws[: 1 + (system.noise_size > 0)])
         visible, effects = (jax.vmap(read, -1, -1)(states) for read in (system.observe, model.read))
         return Probe(visible, effects, after[0] - states, after[-1] - after[0])

@@ -17,7 +17,8 @@ from ._patience import Patience
 from ._pilot import Outcome, Pilot, Steady
 from ._precision import COARSE, check_collapse, check_rounding, epsilon, require_precision
 from ._probes import on_lattice, probe
-from ._schedule import CHECKING, JITTER, LONGEST_BURN_IN, PILOT, Schedule, Seeds, settle
+from ._sampling import PILOT
+from ._schedule import CHECKING, JITTER, LONGEST_BURN_IN, Schedule, Seeds, settle
 from ._tracing import frozen, is_traced, namespace
 
 # A coordinate that diffuses is carried this many burn-ins far by the rounds of a run.
@@ -37,6 +38,7 @@ class Starts(NamedTuple):
     found: Any = True  # whether a stationary state was reached
     chaotic: Any = False  # whether nearby paths part during the burn-in; only looked for under a trace
     imprecise: Any = False  # whether rounding spoils the paths; a plain call takes float64 instead
+    first_round: bool = False  # the pilot is the first round of the first paths, under the key that found it
 
     @property
     def pool(self) -> int:
@@ -46,9 +48,9 @@ class Starts(NamedTuple):
         """The starts of a trial run, which need no second burn-in."""
         return self._replace(origins=self.pilot.T, given=True, burn_in=0, gap=0, restart=False)
 
-    def picked(self, picks: Any) -> Any:
-        """`[round, state, path]`: given starts."""
-        return namespace(self.origins, picks).asarray(self.origins)[picks.clip(0)].swapaxes(1, 2)
+    def after_pilot(self, steps: Any) -> "Starts":
+        """Stationary starts along the pilot's own paths, from so many steps on."""
+        return self._replace(origins=self.pilot.T, burn_in=steps, jitter=0.0, mid_path=True, first_round=False)
 
     def seeds(self, paths: Any) -> Seeds:
         """Where paths begin their burn-in."""
@@ -147,7 +149,7 @@ def _stationary(pilot: Pilot, given: Starts, burn_in: int | None, insist: bool) 
     if burn_in is None:
         outcome = mixed(pilot, pilot.search(seeds, jitter))
     else:
-        states = settle(model, words, seeds, burn_in, purpose=CHECKING, jitter=jitter, shuffle=True)
+        states = settle(model, words, seeds, burn_in, jitter=jitter, shuffle=True)
         outcome = Outcome(states, burn_in, np.zeros(len(seeds), bool), xp.isfinite(states).all(), -1)
     states, steps, found = outcome.states, outcome.steps, outcome.settled & (outcome.trapped < 0)
     if not model.traced:
@@ -165,7 +167,8 @@ def _stationary(pilot: Pilot, given: Starts, burn_in: int | None, insist: bool) 
     if clock is not None and isinstance(clock.cycle, int):  # so that one path's starts fall on every phase
         gap = gap + xp.argmax(xp.gcd(gap + np.arange(64), clock.cycle) == 1)
     if not model.traced:
-        return {"pilot": states, "burn_in": int(steps), "gap": int(parallel.agreed(gap)), "jitter": jitter}
+        chosen = {"pilot": states, "burn_in": int(steps), "gap": int(parallel.agreed(gap)), "jitter": jitter}
+        return chosen | {"first_round": burn_in is not None and len(given.origins) == 1}
     nudge = JITTER * states.std(axis=1, keepdims=True) * model.free[:, None]
     later = lambda states: settle(model, words, states, steps, purpose=CHECKING + 100)
     ends = jax.lax.map(later, jnp.stack([states, states + nudge]))
@@ -184,7 +187,8 @@ def _at_phase(model: Model, words: Any, starts: Starts, clock: Clock | None, at:
     """Stationary starts at one time of the period, whole periods apart."""
     assert clock is not None and clock.cycle is not None
     xp = namespace(starts.gap)
-    starts = starts._replace(time=at, gap=xp.round(xp.ceil(starts.gap / clock.cycle) * clock.cycle).astype(int))
+    gap = xp.round(xp.ceil(starts.gap / clock.cycle) * clock.cycle).astype(int)
+    starts = starts._replace(time=at, gap=gap, first_round=False)
     pilot = lambda: starts.settled(model, words, np.arange(PILOT, dtype=np.uint32))
     return starts._replace(pilot=frozen(pilot, model.traced))
 

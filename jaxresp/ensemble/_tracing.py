@@ -31,10 +31,13 @@ def namespace(*trees: Any) -> Any:
 
 
 class kernel:
-    """Compiles a function whose first argument is a `Model`, unless that model is being traced."""
+    """Compiles a function whose first argument is a `Model`, unless that model is being traced.
+
+    Its matrix products have the full precision of their type, where an accelerator's default would be less.
+    """
 
     def __init__(self, function: Callable[..., Any], *, brief: bool = False) -> None:
-        self.function, self.is_brief = function, brief
+        self.function, self.is_brief = jax.default_matmul_precision("highest")(function), brief
 
     @classmethod
     def brief(cls, function: Callable[..., Any]) -> "kernel":
@@ -83,8 +86,9 @@ def frozen(function: Callable[[], Carry], traced: bool) -> Carry:
     if not traced:
         return function()
     pure, captured = internals.hoist(function)
+    chosen = jax.jit(pure)(lax.stop_gradient(captured))  # or a bare `grad` or `vmap` compiles each operation apart
     # Outside `jit` these are known. As JAX arrays they would pass for NumPy's, yet be traced by any later loop.
-    return jax.tree.map(lambda leaf: leaf if is_traced(leaf) else np.asarray(leaf), pure(lax.stop_gradient(captured)))
+    return jax.tree.map(lambda leaf: leaf if is_traced(leaf) else np.asarray(leaf), chosen)
 
 
 def refuse_gradient(tree: Carry, unsound: Any, message: str) -> tuple[Carry, jax.Array]:

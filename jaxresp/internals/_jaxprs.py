@@ -65,10 +65,13 @@ def inside_jit() -> bool:
     return isinstance(jax.device_put(np.float32(0)), jax.core.Tracer)
 
 
-def operation_count(jaxpr: core.Jaxpr, *, weighted: bool = False) -> int:
+def operation_count(
+    jaxpr: core.Jaxpr, *, weighted: bool = False, within: Callable[[core.JaxprEqn], bool] | None = None
+) -> int:
     """Roughly, the arithmetic in one run of a jaxpr. The body of a loop counts once.
 
-    If `weighted`, an operation counts as many times as it is slower than an addition.
+    If `weighted`, an operation counts as many times as it is slower than an addition. With `within`, only the
+    equations that it picks count, with all that they hold.
     """
 
     def count(equation: Any) -> int:
@@ -90,4 +93,32 @@ def operation_count(jaxpr: core.Jaxpr, *, weighted: bool = False) -> int:
         )
         return (SLOWNESS if equation.primitive.name in SLOW else 1) * (4 if is_complex else 1)
 
-    return sum(count(equation) * (weight(equation) if weighted else 1) for equation in equations(jaxpr))
+    def total(equation: core.JaxprEqn) -> int:
+        counted = within is None or within(equation)
+        inner = core.jaxprs_in_params(equation.params)
+        below = sum(operation_count(part, weighted=weighted, within=None if counted else within) for part in inner)
+        return below + counted * count(equation) * (weight(equation) if weighted else 1)
+
+    return sum(map(total, jaxpr.eqns))
+
+
+def compiled_bytes(function: Callable[[jax.Array], Any], example: Any, *, with_gradient: bool) -> int:
+    """The device memory that the compiler plans for a call, or for its gradient in all that it has captured too."""
+    pure, captured = hoist(function, example)
+    inputs = jax.tree.map(
+        lambda array: jax.ShapeDtypeStruct(np.shape(array), jax.typeof(array).dtype), (captured, example)
+    )
+
+    def gradient(*inputs: Any) -> Any:
+        values, pull = jax.vjp(pure, *inputs)
+        return values, [slope for slope in jax.tree.leaves(pull(values)) if slope.dtype != jax.dtypes.float0]
+
+    try:
+        plan = _compiled(gradient if with_gradient else pure, *inputs).memory_analysis()
+    except (TypeError, ValueError, NotImplementedError):  # it has no gradient
+        plan = _compiled(pure, *inputs).memory_analysis()
+    return 0 if plan is None else plan.temp_size_in_bytes + plan.output_size_in_bytes
+
+
+def _compiled(function: Callable[..., Any], *inputs: Any) -> Any:
+    return jax.jit(function).lower(*inputs).compile()

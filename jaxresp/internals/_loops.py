@@ -1,11 +1,11 @@
 """The loop over time steps, in the shape that each kind of device runs fastest."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +21,6 @@ Step = Callable[[Carry, jax.Array], Carry]  # takes the time
 # Before jax 0.12, a loop inside `as_one_function` is vectorised only if its arrays make at most this many pairs.
 MOST_OVERLAPS = 120 if jax.__version_info__ < (0, 12) else 10**9
 BLOCKS_PER_CHECK = 16
-CHECKPOINTS = 128
 
 
 def stored(tree: Carry) -> Carry:
@@ -54,9 +53,11 @@ def together(tree: Carry, most: int = 10**9) -> Carry:
 def as_one_function(function: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """Have a CPU compile this call whole, in place of dispatching each operation in its loops to a pool of threads."""
     pure, captured = hoist(function, carry)
-    # XLA aborts on such a call if an argument goes unused, so each is returned, and the barrier keeps it so.
-    echoing = jax.jit(lambda captured, carry: (pure(captured, carry), captured))
-    called: Any = set_xla_metadata(echoing(captured, carry), xla_cpu_small_call="true", inlineable="false")
+    # XLA aborts on such a call if an argument goes unused. So each is returned, and the barriers keep it so, and keep
+    # constants from being copied into the call.
+    echoing = jax.jit(lambda *inputs: (pure(*inputs), inputs[0]))
+    inputs = lax.optimization_barrier((captured, carry))
+    called: Any = set_xla_metadata(echoing(*inputs), xla_cpu_small_call="true", inlineable="false")
     return lax.optimization_barrier(called)[0]
 
 
@@ -65,55 +66,37 @@ def step_by_step(
 ) -> Carry:
     """For a CPU. Steps `in_pairs` write to each other's buffers, which saves a copy of the state."""
 
-    def body(state: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
-        carry, time = together(step(*state), outputs), state[1]
-        if in_pairs:
-            carry = together(_masked(step, carry, time + 1, end), outputs)
-        return carry, time + (1 + in_pairs)
-
-    return lax.while_loop(lambda state: state[1] < end, body, (carry, time))[0]
+    once = jax.jit(lambda carry, time: (together(step(carry, time), outputs), time + 1))  # traced once
+    state = carry, time
+    if in_pairs:
+        state = lax.while_loop(lambda state: state[1] + 1 < end, lambda state: once(*once(*state)), state)
+    return lax.while_loop(lambda state: state[1] < end, lambda state: once(*state), state)[0]
 
 
 def in_blocks(
-    step_from: Callable[[jax.Array], Step[Carry]], carry: Carry, time: jax.Array, end: jax.Array, block: int, limit: int
+    step_from: Callable[[jax.Array], Step[Carry]], carry: Carry, time: jax.Array, count: Any, block: int, limit: int
 ) -> Carry:
-    """For an accelerator. Each `block` of steps, with its noise, is one kernel that keeps the state in registers.
+    """For an accelerator: just `count` steps, of which each `block` is fused, so that its state stays in registers.
 
-    A loop of unknown length asks the host at each turn whether to go on, so blocks come in runs of a known length.
+    A loop of unknown length asks the host at each turn whether to go on. So unless `count` is a plain number, the
+    steps come in long runs of blocks, then in blocks, and then one by one.
     """
 
-    def one_block(state: tuple[Carry, jax.Array], _: None) -> tuple[tuple[Carry, jax.Array], None]:
-        carry, time = state
-        step = step_from(time)
-        for offset in range(block):
-            carry = _masked(step, carry, time + offset, end)
-        return (together(carry) if block > 1 else carry, time + block), None
+    def run(state: tuple[Carry, jax.Array], blocks: int, steps: int) -> tuple[Carry, jax.Array]:
+        def one_block(state: tuple[Carry, jax.Array], _: None) -> tuple[tuple[Carry, jax.Array], None]:
+            carry, time = state
+            step = step_from(time)
+            for offset in range(steps):
+                carry = step(carry, time + offset)
+            return (together(carry) if steps > 1 else carry, time + steps), None
 
-    blocks = math.ceil(limit / block)
-    length = blocks if blocks <= 8 * BLOCKS_PER_CHECK else BLOCKS_PER_CHECK
-    return lax.while_loop(
-        lambda state: state[1] < end, lambda state: lax.scan(one_block, state, length=length)[0], (carry, time)
-    )[0]
+        return lax.scan(one_block, state, length=blocks)[0] if blocks and steps else state
 
-
-def differentiable(
-    quick: Callable[[Carry], Carry], step: Step[Carry], carry: Carry, time: jax.Array, end: jax.Array, limit: int
-) -> Carry:
-    """`quick(carry)`, with the derivatives of at most `limit` steps. Their memory grows as the logarithm of `limit`."""
-    levels = math.ceil(math.log(max(limit, 2), CHECKPOINTS))
-    base = max(2, math.ceil(limit ** (1 / levels)))
-    (quick_pure, quick_captured), (step_pure, step_captured) = hoist(quick, carry), hoist(step, carry, time)
-
-    def checkpointed(_: Any, captured: list[Any], carry: Carry, time: jax.Array, end: jax.Array) -> Carry:
-        body = lambda state: (step_pure(captured, *state), state[1] + 1)
-        return eqxi.while_loop(
-            lambda state: state[1] < end, body, (carry, time), max_steps=limit, kind="bounded", base=base
-        )[0]
-
-    either = jax.custom_jvp(lambda captured, _, carry, time, end: quick_pure(captured, carry))
-    either.defjvp(lambda primals, tangents: jax.jvp(checkpointed, primals, tangents))
-    return either(quick_captured, step_captured, carry, time, end)
-
-
-def _masked(step: Step[Carry], carry: Carry, time: jax.Array, end: jax.Array) -> Carry:
-    return jax.tree.map(lambda new, old: jnp.where(time < end, new, old), step(carry, time), carry)
+    state = carry, time
+    if isinstance(count, int):
+        return run(run(state, count // block, block), 1, count % block)[0]
+    for blocks, steps in dict.fromkeys([(BLOCKS_PER_CHECK, block), (1, block), (1, 1)]):
+        if (length := blocks * steps) <= limit:
+            fits = lambda state, length=length: state[1] - time + length <= count
+            state = lax.while_loop(fits, functools.partial(run, blocks=blocks, steps=steps), state)
+    return state[0]

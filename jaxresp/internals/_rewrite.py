@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ._identity import outline
-from ._stencils import with_stored_stencils
+from ._jaxprs import equations
+from ._paths_last import paths_last, suits_paths_last
 from ._switch import compiler_options
 from ._unroll import unroll
 
 Vectors = Callable[..., jax.Array]
 STATES = 6
+MOST_ELEMENTS = 64  # of all the vectors. Each becomes an array, which a loop must carry and copy.
 MOST_VERDICTS = 4096
 _verdicts: dict[tuple[bytes, str], bool] = {}
 
@@ -26,28 +28,33 @@ def unrolled(function: Vectors, most: int, *sizes: int) -> Callable[..., tuple[j
 
     None if it is unsuited, takes more than `most` operations, or would compute anything else than `function` does.
     """
-    if sum(sizes) > most // 4:
+    if sum(sizes) > min(most // 4, MOST_ELEMENTS):
         return None
     closed = _traced(function, sizes)
     rewritten = unroll(closed.jaxpr, closed.consts, most)
 
-    def on_vectors(jaxpr: Any, constants: list[Any], *vectors: jax.Array) -> jax.Array:
-        return jnp.stack(unroll(jaxpr, constants, most)(*map(tuple, vectors)))  # type: ignore
+    def on_columns(jaxpr: Any, constants: list[Any], *columns: jax.Array) -> jax.Array:
+        return jnp.stack(jax.vmap(unroll(jaxpr, constants, most))(*map(tuple, columns)))  # type: ignore
 
-    return rewritten if rewritten is not None and _agrees(closed, on_vectors, "unrolled") else None
+    return rewritten if rewritten is not None and _agrees(closed, on_columns, "unrolled") else None
 
 
-def with_stencils(function: Vectors, *sizes: int) -> Vectors:
-    """`function` with its stencils stored, if it has any and that computes the same."""
+def with_paths_last(function: Vectors, *sizes: int) -> Vectors | None:
+    """`function` on arrays `[element, path]`, as `paths_last` gives it. None if it gains nothing, or would differ."""
     closed = _traced(function, sizes)
-    if closed.effects or not _agrees(closed, with_stored_stencils, "stencils"):
-        return function
-    return functools.partial(with_stored_stencils, closed.jaxpr, closed.consts)
+    # The check runs on made-up states, on which a callback might raise and a loop might never end.
+    unsafe = any("callback" in step.params or step.primitive.name == "while" for step in equations(closed.jaxpr))
+    if closed.effects or unsafe or not suits_paths_last(closed.jaxpr):
+        return None
+    if not _agrees(closed, functools.partial(paths_last, fused=True), "paths last"):
+        return None
+    return functools.partial(paths_last, closed.jaxpr, closed.consts)
 
 
 def _traced(function: Vectors, sizes: tuple[int, ...]) -> Any:
     vectors = (jax.ShapeDtypeStruct((size,), jnp.result_type(float)) for size in sizes)
-    return jax.make_jaxpr(lambda *vectors: function(*vectors))(*vectors)
+    with jax.default_matmul_precision("highest"):
+        return jax.make_jaxpr(lambda *vectors: function(*vectors))(*vectors)
 
 
 def _agrees(closed: Any, rewritten: Callable[..., jax.Array], name: str) -> bool:
@@ -72,7 +79,10 @@ def _compare(closed: Any, rewritten: Callable[..., jax.Array]) -> bool:
     avals = [var.aval for var, unknown in zip(closed.jaxpr.constvars, traced, strict=True) if unknown]
     if any(jnp.issubdtype(aval.dtype, jax.dtypes.extended) for aval in avals):
         return False
-    stand_ins = [generator.uniform(0.3, 0.9, aval.shape).astype(aval.dtype) for aval in avals]
+    # A bare number may be the length of the step, which would overflow if it were as large.
+    stand_ins = [
+        (generator.uniform(0.3, 0.9, aval.shape) / (1 + 29 * aval.weak_type)).astype(aval.dtype) for aval in avals
+    ]
     lows, highs = (np.array(ends)[:, None] for ends in ([0, 0, -1, -1, -3, 0], [1, 1, 1, 1, 3, 10]))
     states = [generator.uniform(lows, highs, (STATES, aval.size)).astype(aval.dtype) for aval in closed.in_avals]
 
@@ -80,7 +90,7 @@ def _compare(closed: Any, rewritten: Callable[..., jax.Array]) -> bool:
         pending = iter(stand_ins)
         constants = [next(pending) if unknown else known for known, unknown in zip(closed.consts, traced, strict=True)]
         plain = lambda *vectors: jax.core.eval_jaxpr(closed.jaxpr, constants, *vectors)[0]
-        return jax.vmap(plain)(*states), jax.vmap(functools.partial(rewritten, closed.jaxpr, constants))(*states)
+        return jax.vmap(plain)(*states), rewritten(closed.jaxpr, constants, *(rows.T for rows in states)).T
 
     with jax.default_matmul_precision("highest"):
         quickly = jax.jit(both, compiler_options=compiler_options(jax.default_backend(), unoptimised=True))

@@ -17,11 +17,13 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from ._elementary import vector_form
 from ._jaxprs import bind, interpret
 
 MOST_PARAMETERS = 1000
 # Where one result depends on more operations than this, XLA takes minutes to compile it and does not vectorise it.
 MOST_ANCESTORS = 350
+SERIES_COST = 24  # the operations that a sine or a power stands for
 ELEMENTWISE = frozenset(
     """abs acos acosh add add_any and asin asinh atan atan2 atanh cbrt ceil clamp convert_element_type copy cos
     cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul
@@ -107,6 +109,8 @@ class _Tape:
             columns = zip(*(np.broadcast_to(array, shape).flat for array in arrays), strict=True)
             function = functools.partial(equation.primitive.bind, **params)
             function = function if any(params.values()) else ARITHMETIC.get(name, function)
+            if (quick := vector_form(equation, inputs)) is not None:
+                function, self.most = quick, self.most - SERIES_COST * int(np.prod(shape))
             return [_array([self.apply(function, *items) for items in columns], shape)]
         if name in REDUCTIONS:
             return [self.reduce(REDUCTIONS[name], arrays[0], params["axes"], shape)]

@@ -23,7 +23,7 @@ class AbstractEstimator(eqx.Module):
     def step(self, lanes: Lanes, carry: Any, noise: Pack) -> Any: ...
 
     @abc.abstractmethod
-    def read(self, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def read(self, lanes: Lanes, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The effects `[effect, path]` without a kick, and their responses `[cause, effect, path]`."""
 
 
@@ -36,7 +36,7 @@ class Tangent(AbstractEstimator):
     def step(self, lanes: Lanes, carry: Any, noise: Pack) -> Any:
         return _along(lambda states: lanes.step(states, noise), *carry)
 
-    def read(self, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def read(self, lanes: Lanes, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
         return _along(read, *carry)
 
 
@@ -45,13 +45,13 @@ class Central(AbstractEstimator):
 
     def begin(self, lanes: Lanes, states: Pack, pushes: jax.Array, sizes: jax.Array) -> Any:
         kicks = pushes * sizes[:, None]
-        return jax.vmap(lanes.kick, (None, 0))(states, jnp.concatenate([kicks, -kicks]))
+        return lanes.kicked_copies(states, jnp.concatenate([kicks, -kicks]))
 
     def step(self, lanes: Lanes, carry: Any, noise: Pack) -> Any:
-        return jax.vmap(lanes.step, (0, None))(carry, noise)
+        return lanes.step_copies(carry, noise)
 
-    def read(self, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
-        up, down = jnp.split(jax.vmap(read)(carry), 2)
+    def read(self, lanes: Lanes, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        up, down = jnp.split(lanes.read_copies(read, carry, 2 * len(sizes)), 2)
         return (up[0] + down[0]) / 2, (up - down) / (2 * sizes[:, None, None])
 
 
@@ -59,13 +59,13 @@ class OneSided(AbstractEstimator):
     """A kicked path against the unkicked one: the effect of a push of just that size and sign."""
 
     def begin(self, lanes: Lanes, states: Pack, pushes: jax.Array, sizes: jax.Array) -> Any:
-        return jax.vmap(lanes.kick, (None, 0))(states, jnp.pad(pushes * sizes[:, None], ((1, 0), (0, 0))))
+        return lanes.kicked_copies(states, jnp.pad(pushes * sizes[:, None], ((1, 0), (0, 0))))
 
     def step(self, lanes: Lanes, carry: Any, noise: Pack) -> Any:
-        return jax.vmap(lanes.step, (0, None))(carry, noise)
+        return lanes.step_copies(carry, noise)
 
-    def read(self, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
-        values = jax.vmap(read)(carry)
+    def read(self, lanes: Lanes, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values = lanes.read_copies(read, carry, 1 + len(sizes))
         return values[0], (values[1:] - values[0]) / sizes[:, None, None]
 
 
@@ -92,7 +92,7 @@ class PathKernel(AbstractEstimator):
 
         return jax.vmap(one, out_axes=(None, 0, 0))(tangents, scores)
 
-    def read(self, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def read(self, lanes: Lanes, read: Read, carry: Any, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
         level, slopes = _along(read, *carry[:2])
         return level, slopes + level * carry[2][:, None]
 

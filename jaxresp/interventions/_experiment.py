@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
-from .. import arguments
+from .. import arguments, parallel
 from ..dynamics import AbstractSystem
 from ..ensemble import (
     FEWEST_GROUPS,
@@ -33,6 +33,8 @@ from ._kick_size import Scales, scales_of
 from ._measures import Kicks
 
 MOST_SUMS = 2**27
+WIDE_TRIAL = 32 * PILOT
+MOST_STEPS = 10**9  # along one path, whose noise has a counter of 32 bits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +45,13 @@ class Grid:
     stride: int
     shown: int
 
+    def __post_init__(self) -> None:
+        _check_steps(self.steps)
+
     @classmethod
     def of(cls, system: AbstractSystem, horizon: float, every: float | None) -> "Grid":
         steps, apart = arguments.time_grid("horizon", horizon, every, system.dt)
+        _check_steps(steps)
         if every is None and system.continuous and steps > 500:
             apart = _round_spacing(steps)
             steps = steps // apart * apart
@@ -120,7 +126,10 @@ class Experiment:
         sampling = Sampling(PILOT, PILOT, self.groups)
         if sampling.few:
             return run(self.model, measures, self.starts, self.sampling(self.starts.pool), self.words, label="trial")
-        return run(self.model, measures, self.starts.from_pilot(), sampling, self.words, label="trial")
+        starts = self.starts.from_pilot()
+        if not (parallel.on_cpu() or self.starts.given or self.starts.restart):  # in the same time, many more paths
+            starts, sampling = self.starts.after_pilot(self.starts.gap), Sampling(WIDE_TRIAL, 0, self.groups)
+        return run(self.model, measures, starts, sampling, self.words, label="trial")
 
 
 def check_finite(experiment: Experiment, moments: Moments) -> None:
@@ -149,6 +158,14 @@ def groups_for(values: int) -> int:
             "Choose fewer causes=, fewer effects with observable=, or a shorter horizon."
         )
     return GROUPS if values * GROUPS <= MOST_SUMS // 64 else FEWEST_GROUPS
+
+
+def _check_steps(steps: int) -> None:
+    if steps > MOST_STEPS:
+        raise InputError(
+            f"The horizon spans {steps:.1e} steps, and a path may take at most {MOST_STEPS:.0e}. "
+            "It is in the unit of dt, not in steps. Shorten it, or take a larger dt."
+        )
 
 
 def _round_spacing(steps: int) -> int:

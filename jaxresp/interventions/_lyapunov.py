@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import PyTree
 
-from .. import arguments
+from .. import arguments, parallel
 from ..dynamics import DDE, AbstractSystem, key_words
 from ..ensemble import (
     PILOT,
@@ -109,10 +109,14 @@ def lyapunov(
         raise InputError("Covariant vectors cannot be found under jit, vmap or grad.")
     along = None if isinstance(vectors, bool) else arguments.time_grid("vectors", vectors, None, system.dt)[0]
     rows = 0 if vectors is False else rows_for(along, count * size)
-    width = int(np.clip(2 ** int(math.log2(1 + 2**15 / (count * size))), 16, PILOT // 2))
+    numbers, most = (2**15, PILOT // 2) if parallel.on_cpu() else (2**24, 16 * PILOT)
+    width = int(np.clip(2 ** int(math.log2(1 + numbers / (count * size))), 16, most))
 
     def run(model: Model) -> Lyapunov:
         starts = find_starts(system, model, words, start, lead, insist=False)
+        if 2 * width > PILOT:
+            wider = lambda: starts.settled(model, words, np.arange(2 * width, dtype=np.uint32))
+            starts = starts._replace(pilot=frozen(wider, model.traced))
         walk = Walk(model, words, count, width)
         settings = walk, starts, steps, span, tolerance
         result = _traced(*settings) if model.traced else _plain(*settings, patience, rows)
@@ -179,7 +183,7 @@ def _step_error(
     walk: Walk, frames: list[Frames], states: Any, summary: _Summary, steps: int, stride: int, tolerance: float
 ) -> Any:
     """How far the exponents clearly move at half the step, along the same noise."""
-    if (finer := finer_model(walk.model, states, stride, tolerance / 10, brief=False)) is None:
+    if (finer := finer_model(walk.model, states, stride, tolerance / 10, shared=True)) is None:
         return 0.0
     other = Walk(finer, walk.words, walk.count, walk.width)
     other.calls, rates = walk.calls, []

@@ -64,6 +64,7 @@ def sample(experiment: Experiment, recipe: Recipe, samples: int, batch: int = 0)
             words,
             label="response",
             entry=experiment.entry(name),
+            after_pilot=not batch,
         )
         return dict(zip(measures, totals, strict=True))
 

@@ -1,14 +1,16 @@
 """`simulate`: a record of a system."""
 
-import functools
+import dataclasses
+import math
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from .. import arguments
+from .. import arguments, parallel
 from ..dynamics import AbstractSystem, Origin, key_words
 from ..ensemble import (
     COARSE,
@@ -30,13 +32,14 @@ from ..ensemble import (
     starts_of,
 )
 from ..errors import InputError, NumericalError
-from ..parallel import progress
 from ..results import Status, Trajectories
 from ..series import Series
 
 SIMULATION = 10  # the purpose of its key
 MOST_VALUES = 10**9
 ROWS_PER_CALL = 4096
+# The values in one call: on a CPU, so few that they are still in its cache when they are put in order.
+IN_CACHE, IN_MEMORY = 2**17, 2**24
 WORK_PER_CALL = 1e9
 LONGEST_STRIDE = 2**20
 
@@ -83,7 +86,10 @@ def record(
     steady: Steady,
 ) -> Any:
     """`simulate`, with what an automatic burn-in must leave `steady`."""
-    stage = functools.partial(Model.of, system, weak_noise=False, also=(key, start))
+
+    def stage(widen: bool = False) -> Model:  # a record has no step error, so its step is never halved
+        return dataclasses.replace(Model.of(system, weak_noise=False, widen=widen, also=(key, start)), halved=None)
+
     model, words = stage(), key_words(key, SIMULATION)
     steps, stride = arguments.time_grid("duration", duration, every, system.dt)
     runs, rows = arguments.count("trajectories", trajectories), steps // stride + 1
@@ -104,8 +110,13 @@ def record(
         values = system.scaling.undo(values).reshape(runs * rows, -1)
         return Trajectories(values, Status.first_of(faults), system.names, dt, unit, runs)
     run = lambda model: _recorded(model, words, first(model)[0], paths, rows, stride)
-    values = system.scaling.undo(in_enough_precision(model, lambda: stage(widen=True), run))
-    return Series(values, names=system.names, dt=dt, missing=()).replace(unit=unit)
+    values = in_enough_precision(model, lambda: stage(widen=True), run).reshape(runs * rows, -1)
+    if np.any(system.scaling.offset != 0) or np.any(system.scaling.scale != 1):
+        values = system.scaling.undo(values)
+    # The values are checked already, and a second pass over them would take as long as the run.
+    layout = {"trajectory": np.arange(runs).repeat(rows), "tick": np.tile(np.arange(rows), runs)}
+    first_row = Series(values[:1], names=system.names, dt=dt, missing=())
+    return first_row.replace(values=values, regressors=np.empty((len(values), 0)), unit=unit, **layout)
 
 
 def _first_states(
@@ -136,43 +147,61 @@ def _first_states(
 def _recorded(model: Model, words: Any, states: Any, paths: Any, rows: int, stride: int) -> np.ndarray:
     """`[path, row, variable]`, in the system's own units."""
     system, runs, size = model.system, len(paths), len(model.effects)
-    slots = np.arange(min(ROWS_PER_CALL, max(1, 2**22 // (runs * size))))
-    at_once = int(np.clip(WORK_PER_CALL // (max(model.cost, 1) * stride * runs), 1, len(slots)))
-    values, motion = np.empty((runs, rows, size)), np.zeros(size)
-    with progress(rows, "rows", "simulate") as advance:
-        for first in range(0, rows, at_once):
+    room = min(ROWS_PER_CALL, max(1, (IN_CACHE if parallel.on_cpu() else IN_MEMORY) // (runs * size)))
+    if parallel.on_cpu():
+        at_once, shape = (
+            int(np.clip(WORK_PER_CALL // (max(model.cost, 1) * stride * runs), 1, room)),
+            _Block(room, None),
+        )
+    else:
+        at_once = math.ceil((rows - 1) / math.ceil((rows - 1) / room))
+        shape = _Block(at_once, stride)
+    values, motion, extent = np.empty((runs, rows, size)), np.zeros(size), np.zeros(size)
+    with parallel.progress(rows - 1, "rows", "simulate") as advance:
+        for first in range(1, rows, at_once):
             last = min(first + at_once, rows)
-            # The last row needs no step after it.
-            strides = stride * (slots < min(last, rows - 1) - first)
-            states, block = _rows(model, words, states, paths, np.uint32(first * stride % 2**32), strides)
-            values[:, first:last] = np.asarray(block)[: last - first].transpose(2, 0, 1)
-            _check_finite(system, values[:, first:last], first, stride)
-            if last > 1:
-                few = values[:PILOT, max(first - 1, 0) : last]
-                motion = np.maximum(motion, _motion(few) / stride)
-                coarse = epsilon() * np.abs(few).max(axis=(0, 1)) > COARSE * motion
-                require_precision(model, coarse.any(), False, "the state is large beside its change in a step")
+            counts = np.array([(first - 1) * stride % 2**32, stride, last - first], np.uint32)
+            states, block = _rows(model, shape, words, states, paths, counts)
+            begin = first - (first == 1)
+            block = np.asarray(block)[begin - first + 1 : last - first + 1]
+            values.reshape(runs, -1)[:, begin * size : last * size] = block.reshape(-1, runs).T
+            extent = np.maximum(extent, np.maximum(block.max(axis=0), -block.min(axis=0)).max(axis=1))
+            if not np.isfinite(extent).all():
+                raise _blow_up(system, values[:, begin:last], begin, stride)
+            if (epsilon() * extent > COARSE * motion).any():
+                motion = np.maximum(motion, _motion(values[:PILOT, first - 1 : last]) / stride)
+            if last == rows or last // ROWS_PER_CALL > first // ROWS_PER_CALL:
+                coarse = (epsilon() * extent > COARSE * motion).any()
+                require_precision(model, coarse, False, "the state is large beside its change in a step")
             advance(last - first)
-    if not system.noise_size and not system.continuous:  # a chaotic map may have fallen onto a cycle
-        repeats = (values[:, :-1] == values[:, -1:]).any(axis=1) & (np.ptp(values, axis=1) > 0)
-        require_precision(model, repeats.any(), False, "the path repeats itself to the last bit")
+    if not system.noise_size and not system.continuous:
+        require_precision(model, _has_cycled(values), False, "the path repeats itself to the last bit")
     return values
 
 
+class _Block(eqx.Module):
+    """The rows that one call has room for. An accelerator fills them all, in loops that never wait for the host."""
+
+    rows: int = eqx.field(static=True)
+    stride: int | None = eqx.field(static=True)
+
+
 @kernel
-def _rows(model: Model, words: Any, states: Any, paths: Any, time: Any, strides: Any) -> tuple[jax.Array, jax.Array]:
-    """Record a row, then take each of `strides` steps in turn. The first stride of zero ends it."""
-    lanes, strides = Lanes(model), strides.astype(jnp.uint32)
-    stream, times = lanes.stream(words, 0, paths), time + jnp.cumsum(strides) - strides
+def _rows(model: Model, block: _Block, words: Any, states: Any, paths: Any, counts: Any) -> tuple[jax.Array, jax.Array]:
+    """The last states, and `[row, variable, path]` from the first on. `counts` is the time, the stride and the rows."""
+    lanes, (time, stride, rows) = Lanes(model, in_pairs=False), counts
+    stream, first = lanes.stream(words, 0, paths), lanes.pack(states)
 
-    def row(index: jax.Array, carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
-        states, rows = carry
-        rows = rows.at[index].set(lanes.read(states))
-        return lanes.evolve(states, stream, times[index], strides[index], LONGEST_STRIDE), rows
+    def row(index: Any, carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+        index = jnp.asarray(index, jnp.uint32)
+        states = lanes.evolve(
+            carry[0], stream, time + index * stride, block.stride or stride, block.stride or LONGEST_STRIDE
+        )
+        return states, jax.lax.dynamic_update_index_in_dim(carry[1], lanes.read(states), index + 1, 0)
 
-    first = lanes.pack(states), jnp.zeros((len(strides), len(model.effects), len(paths)), states.dtype)
-    after, rows = jax.lax.fori_loop(0, jnp.minimum((strides > 0).sum() + 1, len(strides)), row, first)
-    return lanes.unpack(after), rows
+    blank = jnp.broadcast_to(lanes.read(first), (block.rows + 1, len(model.effects), len(paths)))
+    after, recorded = jax.lax.fori_loop(0, block.rows if block.stride else rows.astype(jnp.int32), row, (first, blank))
+    return lanes.unpack(after), recorded
 
 
 def _traced_rows(model: Model, words: Any, states: Any, paths: Any, rows: int, stride: int) -> jax.Array:
@@ -191,11 +220,17 @@ def _motion(values: Any) -> Any:
     return abs(values[:, 1:] - values[:, :-1]).max(axis=(0, 1))
 
 
-def _check_finite(system: AbstractSystem, block: np.ndarray, first: int, stride: int) -> None:
-    if np.isfinite(block).all():
-        return
+def _has_cycled(values: np.ndarray) -> bool:
+    """Whether a variable that has moved ends on two values that it has had before, as a chaotic map never should."""
+    runs, variables = np.nonzero((values[:, :-1] == values[:, -1:]).any(axis=1))
+    own = values[runs, :, variables]
+    again = (own[:, 1:-1] == own[:, -1:]) & (own[:, :-2] == own[:, -2:-1])
+    return bool((again.any(axis=1) & (np.ptp(own, axis=1) > 0)).any())
+
+
+def _blow_up(system: AbstractSystem, block: np.ndarray, first: int, stride: int) -> NumericalError:
     row, column = np.argwhere(~np.isfinite(block).all(axis=0))[0]
-    raise NumericalError(
+    return NumericalError(
         f"The path blew up: {system.names[column]!r} is not finite at time {(first + row) * stride * system.dt:g}. "
         f"The system is unstable{blow_up_hint(system)}."
     )

@@ -18,21 +18,27 @@ from ._sampler import curve_of
 RICHARDSON = 4 / 3
 # The second, larger run has at most this share of the samples, and this many.
 SHARE, MOST_SAMPLES = 32, 2**18
-BRIEF_RUN = 2**15  # samples
+# The first has this share, but no fewer than these and no more than a pilot.
+FIRST_SHARE, FEWEST_SAMPLES = 16, 64
 # Paths first run for this many gaps, in which their stationary state takes on the error too.
 GAPS = 4
 REMARKABLE = 0.01  # of the largest response
 
 
-def finer_model(model: Model, states: Any, steps: int, negligible: float, brief: bool) -> Model | None:
-    """The model at half its step; None if it has no step, or one whose error over `steps` is surely `negligible`."""
-    finer = model.refined(brief=brief)
+def finer_model(model: Model, states: Any, steps: int, negligible: float, *, shared: bool = False) -> Model | None:
+    """The model at half its step; None if it has no step, or one whose error over `steps` is surely `negligible`.
+
+    It may use the kernels of `model`, as `Model.in_half_steps` says, if they are to be `shared`.
+    """
+    finer = model.in_half_steps() if shared else model.refined()
     if finer is None or model.traced or model.system.noise_size:
         return finer
     units = or_at_rest(states.std(axis=1), np.abs(states).max(axis=1))[:, None] * model.free[:, None]
     around = (states + units * np.random.default_rng(0).uniform(-0.5, 0.5, states.shape)).astype(states.dtype)
     with np.errstate(all="ignore"):
-        local = np.abs(probe(finer, around).change - probe(model, around).change) - 2 * epsilon() * np.abs(around)
+        change = probe(finer, around).change
+        change = change + probe(finer, around + change).change if finer.halved else change
+        local = np.abs(change - probe(model, around).change) - 2 * epsilon() * np.abs(around)
         error = steps * (local.clip(0) / units)[model.free].mean(axis=1).max()
     return None if error < negligible else finer
 
@@ -44,10 +50,10 @@ def step_error(experiment: Experiment, recipe: Recipe, variance: Any, samples: i
     """
     model, starts, grid = experiment.model, experiment.starts, experiment.grid
     negligible = 1e-5 if experiment.single_path else 0.1 / samples**0.5
-    if (finer := finer_model(model, starts.pilot, grid.steps, negligible, samples <= BRIEF_RUN)) is None:
+    if (finer := finer_model(model, starts.pilot, grid.steps, negligible, shared=True)) is None:
         return None
     if not (starts.given or starts.restart):
-        starts = starts._replace(origins=starts.pilot.T, burn_in=GAPS * starts.gap, jitter=0.0, mid_path=True)
+        starts = starts.after_pilot(GAPS * starts.gap)
     exact = experiment.single_path and isinstance(recipe.switch, int) and recipe.switch == grid.lags
     measure = experiment.measure(Tangent() if exact else Central(), recipe.sizes)
     xp = jnp if model.traced else np
@@ -64,10 +70,10 @@ def step_error(experiment: Experiment, recipe: Recipe, variance: Any, samples: i
         return difference[0], (difference[1:] ** 2).sum(axis=0)
 
     def estimate() -> Any:
-        difference, noise = change(min(PILOT, samples))
+        difference, noise = change(first := min(PILOT, samples, max(FEWEST_SAMPLES, samples // FIRST_SHARE)))
         if not model.traced and model.system.noise_size and recipe.early != "reverse":
             ratios = noise.sum(axis=(1, 2)) / (variance.sum(axis=(1, 2)) + 1e-30)
-            if (count := int(min(4 * PILOT * np.median(ratios[1:]), samples // SHARE, MOST_SAMPLES))) > 2 * PILOT:
+            if (count := int(min(4 * first * np.median(ratios[1:]), samples // SHARE, MOST_SAMPLES))) > 2 * PILOT:
                 difference, noise = change(2 ** (count.bit_length() - 1))
         caution = xp.clip(25 * noise / (variance + 1e-30), 4, 25)  # two standard errors, and five where they are large
         return RICHARDSON * xp.sign(difference) * xp.maximum(xp.abs(difference) - xp.sqrt(caution * noise), 0)

@@ -7,6 +7,7 @@ from ._devices import device_count as device_count
 from ._devices import device_memory as device_memory
 from ._devices import filling as filling
 from ._devices import home_device as home_device
+from ._devices import host_device as host_device
 from ._devices import local_devices as local_devices
 from ._devices import on_cpu as on_cpu
 from ._devices import per_device as per_device

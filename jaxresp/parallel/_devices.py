@@ -41,6 +41,14 @@ def on_cpu() -> bool:
     return backend() == "cpu"
 
 
+def host_device() -> Any:
+    """A CPU, for work that is too narrow for an accelerator."""
+    try:
+        return local_devices()[0] if on_cpu() else jax.local_devices(backend="cpu")[0]
+    except RuntimeError:  # the user has left it out of JAX_PLATFORMS
+        return local_devices()[0]
+
+
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, in order, in threads that keep the caller's default device."""
     device = jax.default_device.value
@@ -70,7 +78,8 @@ def collect(dealt: Any) -> list[Any]:
 
 def replicate(tree: Any) -> Any:
     """Copy to every local device, once, what many calls will share."""
-    return jax.device_put(tree, _placement())
+    placement = _placement()
+    return tree if placement is None and on_cpu() else jax.device_put(tree, placement)
 
 
 def filling(count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..dynamics import AbstractSystem, AbstractWrappedSystem, NoiseKind
-from ..ensemble import LARGE_STATE, PILOT, Model, iterate, kernel, namespace, settle
+from ..ensemble import PILOT, Model, iterate, kernel, namespace, settle, tile_width
 from ._adjoint import Adjoint, Stretch
 from ._study import Estimate, Study, Wanted
 from ._survey import Growth, growth_under, survey
@@ -96,7 +96,7 @@ def by_adjoint(study: Study, wanted: Wanted, damping: Damping, samples: int, win
     is_damped = np.False_ if damping.matrix is None else (damping.matrix != 0).any()
     e_folds = xp.where(is_damped, DAMPED_E_FOLDS, UNDAMPED_E_FOLDS)
     stretch = _stretch(study, e_folds / xp.maximum(damping.growth.decay, 1e-9), window * is_damped)
-    blocks, room = sum(stretch[1:4]), MOST_KEPT // (size * (PILOT if size < LARGE_STATE else 16))
+    blocks, room = sum(stretch[1:4]), MOST_KEPT // (size * min(PILOT, tile_width(model)))
     most = int(np.clip(room, 192, 4096)) if model.traced else 192 * 4 ** max(math.ceil(math.log(blocks / 192, 4)), 0)
     sound = damping.sound & (blocks <= (most if model.traced else max(16 * room, 768)))
     shape, groups = (len(wanted.weights), len(wanted.elements)), _values(study, wanted)

@@ -205,7 +205,7 @@ def _merged(old: Estimate, new: Estimate, share: float) -> Estimate:
 def _step_error(study: Study, estimator: Estimator, name: str) -> np.ndarray | float:
     """How far the derivatives clearly move at half the solver's step. Only paths that contract stay close enough."""
     contracts = study.survey.growth.exponent < 0 and name != "added-noise"
-    finer = finer_model(study.model, study.starts.pilot, study.survey.memory, 1e-4, True) if contracts else None
+    finer = finer_model(study.model, study.starts.pilot, study.survey.memory, 1e-4) if contracts else None
     if finer is None:
         return 0.0
     coarse, fine = (estimator(study._replace(model=model), PILOT) for model in (study.model, finer))

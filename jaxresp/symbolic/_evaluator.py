@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from .. import parallel
 from . import _machine as m
 from ._operators import FUNCTIONS, Operator
 from ._tree import CALL, ONE, SUM, VARIABLE, Node, is_free, variable
@@ -112,15 +113,16 @@ class Evaluator:
     def __init__(
         self, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, added: tuple[Operator, ...]
     ) -> None:
-        (size, rows), self.run = inputs.shape, m.machine(added, jax.default_backend())
+        device = parallel.host_device()  # each operation is a branch, for which an accelerator would ask the host
+        (size, rows), self.run = inputs.shape, m.machine(added, device.platform)
         height = -(-(size + m.FIRST_VARIABLE - m.DATA) // 64) * 64
         filled = np.arange(-(-rows // m.ROWS) * m.ROWS)
         own = np.vstack([np.ones(rows), np.zeros(rows), weights, target, inputs])
         data = np.zeros((height, len(filled)), np.float32)
         data[: len(own)] = own[:, filled % rows]
         data[m.WEIGHTS - m.DATA, rows:] = 0
-        self.tiles = jax.device_put([tile.copy() for tile in np.hsplit(data, len(filled) // m.ROWS)])
-        self.work, self.rows = jax.device_put(m.workspace(height)), rows
+        self.tiles = jax.device_put([tile.copy() for tile in np.hsplit(data, len(filled) // m.ROWS)], device)
+        self.work, self.rows = jax.device_put(m.workspace(height), device), rows
 
     def columns(self, program: Program, chunk: np.ndarray, constants: np.ndarray) -> Iterator[np.ndarray]:
         """`[member, column, row]` for one tile of rows after another, times the rows' weights."""

@@ -94,22 +94,8 @@ def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
     return sign * jnp.exp(exponent * jnp.log(jnp.abs(base) + 1e-30))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _wave(quarter_turns: int, angle: jax.Array) -> jax.Array:
-    """`sin(angle + quarter_turns * pi / 2)` by its series, since XLA's own is not vectorised on a CPU."""
-    half_turns = jnp.floor(angle * np.float32(1 / np.pi) + (quarter_turns + 1) / 2)
-    steps = half_turns - quarter_turns / 2
-    near = (angle - steps * 3.140625) - steps * (np.pi - 3.140625)  # the first product is exact
-    series = 1.0
-    for order in (12, 10, 8, 6, 4, 2):
-        series = 1 - near * near * (1 / (order * (order + 1))) * series
-    sign = 1 - 2 * (half_turns - 2 * jnp.floor(half_turns / 2))
-    return jnp.where(jnp.abs(angle) < 1e4, sign * near * series, jnp.nan)  # beyond, float32 has lost the phase
+def _wave(function: Callable[[jax.Array], jax.Array], angle: jax.Array) -> jax.Array:
+    return jnp.where(jnp.abs(angle) < 1e4, function(angle), jnp.nan)  # beyond, float32 has lost the phase
 
 
-@_wave.defjvp
-def _wave_slope(quarter_turns: int, angles: Any, changes: Any) -> tuple[jax.Array, jax.Array]:
-    return _wave(quarter_turns, *angles), _wave(quarter_turns + 1, *angles) * changes[0]
-
-
-_sine, _cosine = functools.partial(_wave, 0), functools.partial(_wave, 1)
+_sine, _cosine = functools.partial(_wave, internals.sin), functools.partial(_wave, internals.cos)
