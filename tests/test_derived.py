@@ -71,8 +71,9 @@ def test_a_forcing_past_the_linear_range_is_not_answered_in_silence():
         rows[row, 1] = 0.4 * rows[row - 1, 1] + np.tanh(2 * rows[row - 1, 0]) + rows[row, 1] / 2
     response = jxr.analyze(rows, horizon=10, lags=1, inputs=["x0"]).response.select(causes=["x0"], effects=["x1"])
     assert response.forced(np.full(10, 0.2))[-1] == pytest.approx(0.2 * 0.73 / 0.6, rel=0.1)
-    with pytest.warns(UserWarning, match="intervene"):
+    with pytest.warns(UserWarning, match="intervene") as caught:
         response.forced(np.full(10, 2.0))
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("method", ["markov", "direct"])

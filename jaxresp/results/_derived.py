@@ -113,5 +113,5 @@ def warn_if_large(moved: np.ndarray, linear_range: np.ndarray, causes: Sequence[
             f"This forcing moves {causes[worst]!r} by about {moved[worst]:.3g}, but the model is nonlinear, and its "
             f"linear response holds only up to about {LARGE * linear_range[worst]:.3g}. Simulate it with "
             "jaxresp.intervene(model, duration, hold=... or force=...).",
-            stacklevel=4,
+            stacklevel=6,  # Equinox adds a frame to each method
         )
