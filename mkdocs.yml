@@ -18,6 +18,7 @@ nav:
   - From a model:
       - Your own system: systems.md
       - Experiments: experiments.md
+      - Sensitivities: sensitivities.md
       - Gradients: gradients.md
       - GPUs and clusters: scale.md
   - Mediation, scenarios and counterfactuals: what-if.md

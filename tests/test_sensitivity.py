@@ -66,7 +66,7 @@ def test_the_gradient_of_an_average_in_noisy_chaos_matches_the_transfer_operator
     waves = lambda x, p: jnp.cos(x * np.arange(1, 6) / 4 + p[1])
     loss = lambda means: (means**2).sum()
     exact = lambda p: loss(folding_density(p) @ np.cos(GRID[:, None] * np.arange(1, 6) / 4 + p[1]))
-    sampled = lambda p: loss(jxr.average(folding(p), lambda x: waves(x, p), samples=16384))
+    sampled = lambda p: loss(jxr.average(folding(p), lambda x: waves(x, p), samples=4096))
     value, gradient = jax.value_and_grad(sampled)(FOLDING)
     assert value == pytest.approx(exact(FOLDING), abs=0.01)
     assert (np.abs(gradient - slopes(exact, FOLDING)) < np.array([0.02, 0.03, 0.055])).all()  # 4 standard deviations
@@ -86,7 +86,7 @@ def test_lorenz_takes_differences_and_added_noise_owns_up_to_its_bias():
     result = jxr.sensitivity(system, height, parameters="r")
     assert result.estimator == "differences" and result.at("r") == pytest.approx(1.003, abs=0.015)
     assert not result.findings
-    result = jxr.sensitivity(system, height, parameters=["r", "b"], estimator="added-noise", samples=4096)
+    result = jxr.sensitivity(system, height, parameters=["r", "b"], estimator="added-noise", samples=2048)
     assert agrees(result, [[1.003, -1.65]], 0.6)
     with pytest.raises(jxr.NumericalError, match="no normal noise"):
         jxr.sensitivity(system, height, estimator="path-kernel")

@@ -48,7 +48,7 @@ def average(
     Args:
         system: Any system. One that depends on time needs a period, over which the mean is taken too.
         observable: From one state to a number, an array, or a dict of named numbers or arrays.
-        samples: How many stretches of path, each about ten times as long as the system remembers.
+        samples: How many stretches of path, each ten or more times as long as the system remembers.
         estimator: Of the gradient: "auto", "pathwise", "path-kernel", "added-noise" or "differences".
         burn_in: The time to reach the stationary state. By default it is measured.
         key: A JAX key or an integer seed.

@@ -1,6 +1,5 @@
 """The adjoint estimators: their damping, the length of their stretches, and noise for a system that has too little."""
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -16,7 +15,7 @@ from ._survey import Growth, growth_under, survey
 
 # The adjoint settles for this many e-folds. Without damping there may be no sampling error to hide what is left.
 DAMPED_E_FOLDS, UNDAMPED_E_FOLDS = 6.0, 10.0
-COUNTED = 5  # times the rest of a stretch
+COUNTED, FEWEST_COUNTED = 5, 128  # times the rest of a stretch, and steps
 # In memories. Each one more leaves a tenth of the bias, and adds to the variance.
 SHORTEST_WINDOW, USUAL_WINDOW, LONGEST_WINDOW = 0.5, 0.75, 3.0
 # The replay of a block must stay on the forward pass's path, so it may magnify rounding by only this many e-folds.
@@ -81,7 +80,7 @@ def damped(study: Study, *, only_if_needed: bool) -> Damping:
 
 def by_path_kernel(study: Study, wanted: Wanted, damping: Damping, samples: int) -> Estimate:
     """With a window that keeps its bias under the sampling error, which a small run foretells."""
-    if not wanted.errors or damping.matrix is None:
+    if not wanted.errors or damping.matrix is None or samples <= PILOT:
         return by_adjoint(study, wanted, damping, samples)
     trial = by_adjoint(study.independent(0), wanted, damping, PILOT)
     with np.errstate(all="ignore"):
@@ -97,8 +96,10 @@ def by_adjoint(study: Study, wanted: Wanted, damping: Damping, samples: int, win
     e_folds = xp.where(is_damped, DAMPED_E_FOLDS, UNDAMPED_E_FOLDS)
     stretch = _stretch(study, e_folds / xp.maximum(damping.growth.decay, 1e-9), window * is_damped)
     blocks, room = sum(stretch[1:4]), MOST_KEPT // (size * min(PILOT, tile_width(model)))
-    most = int(np.clip(room, 192, 4096)) if model.traced else 192 * 4 ** max(math.ceil(math.log(blocks / 192, 4)), 0)
-    sound = damping.sound & (blocks <= (most if model.traced else max(16 * room, 768)))
+    most = int(np.clip(room, 192, 4096)) if model.traced else 768 if room > 4 * 768 else 192
+    while not model.traced and most < min(blocks, 16 * room):  # few sizes, since each is a compilation
+        most *= 4
+    sound = damping.sound & (blocks <= most)
     shape, groups = (len(wanted.weights), len(wanted.elements)), _values(study, wanted)
     if not (model.traced or sound):
         return Estimate(np.full(shape, np.nan), np.zeros((1, *shape)), np.zeros(shape), np.zeros(shape, bool), None)
@@ -127,7 +128,7 @@ def by_added_noise(study: Study, wanted: Wanted, samples: int) -> Estimate:
         noisy = model.with_system(AddedNoise(model.system, strength))
         states = settle(noisy, study.words, study.starts.pilot, 2 * found.memory, stagger=False)
         starts = study.starts._replace(pilot=states)
-        other = Study(noisy, study.words, starts, survey(noisy, study.words, states, starts.burn_in))
+        other = Study(noisy, study.words, starts, survey(noisy, study.words, states, 4 * found.memory))
         return by_adjoint(other, wanted, damped(other, only_if_needed=True), samples)._replace(level=None)
 
     both = study.each(estimate, xp.asarray(ADDED))
@@ -156,7 +157,9 @@ def _stretch(study: Study, settling: Array, window: Array) -> Stretch:
     faithful = REPLAYED_E_FOLDS / xp.maximum(found.growth.exponent, 1e-9)
     stride = xp.ceil(xp.clip(xp.minimum(rest / 20, faithful), 1, LONGEST_REPLAY))
     settling, rest, *windows = (xp.ceil(n / stride) for n in (settling, rest, window * found.memory, found.memory))
-    return Stretch(stride, COUNTED * rest, settling, rest - settling, *windows)
+    return Stretch(
+        stride, xp.maximum(COUNTED * rest, xp.ceil(FEWEST_COUNTED / stride)), settling, rest - settling, *windows
+    )
 
 
 def _inverse_gain(study: Study) -> Array:

@@ -54,7 +54,7 @@ def sensitivity(
         parameters: The names of some, by default all. The name of an array or a module stands for all its numbers.
             If `system` is a function, the pytree of values that it takes.
         tolerance: Sample until no standard error is above this.
-        samples: How many stretches of path, each about ten times as long as the system remembers. With `tolerance`,
+        samples: How many stretches of path, each ten or more times as long as the system remembers. With `tolerance`,
             the most to take.
         estimator: "auto", "pathwise", "path-kernel", "added-noise" or "differences".
         burn_in: The time to reach the stationary state. By default it is measured.

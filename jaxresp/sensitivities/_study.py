@@ -10,8 +10,19 @@ from jax import lax
 
 from ..arrays import Array
 from ..dynamics import AbstractSystem, AbstractWrappedSystem, key_words
-from ..ensemble import AbstractMeasure, Model, Moments, Sampling, Starts, Steady, find_starts, run
-from ..errors import InputError
+from ..ensemble import (
+    FEWEST_GROUPS,
+    LARGE_STATE,
+    AbstractMeasure,
+    Model,
+    Moments,
+    Sampling,
+    Starts,
+    Steady,
+    find_starts,
+    run,
+)
+from ..errors import InputError, NumericalError
 from ..interventions import groups_for
 from ._survey import Survey, survey
 
@@ -31,7 +42,13 @@ class Study(NamedTuple):
         clock = model.system.timing
         if clock is not None and clock.cycle is None:
             raise InputError("A system that depends on time has a stationary state only if it is given its period=.")
-        starts = find_starts(_Unsettled(model.system), model, words, None, burn_in, steady=Steady.EFFECTS)
+        try:
+            starts = find_starts(_Unsettled(model.system), model, words, None, burn_in, steady=Steady.EFFECTS)
+        except NumericalError as error:
+            cause, found, remedy = str(error).rpartition(". ")
+            if found and "start=" in remedy:  # an average has no such setting
+                raise NumericalError(f"{cause}. For the mean after a chosen time from x0, pass burn_in=.") from None
+            raise
         return cls(model, words, starts, survey(model, words, starts.pilot, starts.burn_in))
 
     def independent(self, purpose: int) -> Self:
@@ -46,7 +63,7 @@ class Study(NamedTuple):
 
     def groups(self, values: int) -> int:
         """How many groups of samples keep their own sums of this many values."""
-        return groups_for(values * (self.starts.pilot.size if len(self.starts.pilot) >= 64 else 16) // 16)
+        return FEWEST_GROUPS if len(self.starts.pilot) >= LARGE_STATE else groups_for(values)
 
     def each(self, function: Callable[[Array], Result], items: Array) -> Result:
         """`lax.map`, or in a plain call a loop."""

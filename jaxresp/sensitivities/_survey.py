@@ -24,6 +24,9 @@ PER_MEMORY = 8  # blocks
 FORGOTTEN, LASTING = 0.1, 0.3
 MOST_PASSES = 4
 RIDGE = 1e-3
+LAGS = np.arange(BLOCKS // 2 + 1)
+TRAILING = (LAGS[:, None] <= LAGS) & (2 * LAGS[:, None] >= LAGS)  # takes the mean from half of each lag up to it
+TRAILING = TRAILING / TRAILING.sum(axis=0)
 
 
 class Growth(NamedTuple):
@@ -46,7 +49,7 @@ class Survey(NamedTuple):
     growth: Growth
     features: Features
     critic: Array  # [effect, feature]: from the features to the expected sum of an effect's future excess
-    forgetful: Array  # [state, 1]: False for an element that diffuses, turns or is conserved
+    forgetful: Array  # [state, 1]: False for an element that diffuses or is conserved
 
     @property
     def xp(self) -> ModuleType:
@@ -94,10 +97,12 @@ def survey(model: Model, words: Array, states: Array, burn_in: Array) -> Survey:
     def again(last: _Pass) -> _Pass:
         walk = _walk(model, words, last.index, last.states, last.stride, features, _undamped(model))
         correlations = _correlations(walk.features)
-        lasting = xp.where(last.index == 0, correlations[:, -8:].max(axis=1) > LASTING, last.lasting)
-        counted = ~lasting | (np.arange(len(lasting)) >= 2 * count)
-        alive = ((correlations > FORGOTTEN) & counted[:, None]).any(axis=0)
-        memory = xp.minimum((1 + (alive * np.arange(len(alive))).max()) * last.stride, longest)
+        lasting = xp.where(last.index == 0, xp.abs(correlations[:, -8:]).max(axis=1) > LASTING, last.lasting)
+        is_effect = np.arange(len(lasting)) >= 2 * count
+        # An oscillation adds little to a sum over time, so it counts only while an effect shows it dying away.
+        slow = (xp.abs(correlations @ TRAILING) > 2 * FORGOTTEN) & (is_effect | ~lasting)[:, None]
+        alive = (slow | (xp.abs(correlations) > FORGOTTEN) & (is_effect & ~lasting)[:, None]).any(axis=0)
+        memory = xp.minimum((1 + (alive * LAGS).max()) * last.stride, longest)
         growth = _growth(walk, last.stride)
         stride = _stride(_relaxation(memory, growth))
         nearest = np.arange(len(states)) * count // len(states)
@@ -106,7 +111,7 @@ def survey(model: Model, words: Array, states: Array, burn_in: Array) -> Survey:
             growth,
             Features(features.centre, features.units, level + walk.sums.mean(axis=(0, 2))[:, None] / last.stride),
             _critic(walk, ~lasting),
-            ~lasting[nearest, None],
+            xp.where(last.index == 0, (correlations @ TRAILING)[nearest, -1:] < LASTING, last.survey.forgetful),
         )
         found = jax.tree.map(lambda new, old: new.astype(old.dtype), found, last.survey)
         done = (stride <= 1.5 * last.stride) & (3 * stride > last.stride)
@@ -166,12 +171,12 @@ def _standardised(features: Array) -> tuple[Array, Array]:
 
 
 def _correlations(features: Array) -> Array:
-    """`[feature, lag]`: the size of each one's autocorrelation, up to half the blocks."""
+    """`[feature, lag]`: each one's autocorrelation, up to half the blocks."""
     xp, rows = namespace(features), _standardised(features)[0].swapaxes(0, 1)
     products = rows @ rows.swapaxes(1, 2)
     spread = xp.sqrt(xp.diagonal(products, axis1=1, axis2=2)) + 1e-15
-    first, lags = np.arange(BLOCKS // 2), np.arange(BLOCKS // 2 + 1)[:, None]
-    return xp.abs((products / spread[:, None] / spread[:, :, None])[:, first, first + lags].mean(axis=2))
+    first = np.arange(BLOCKS // 2)
+    return (products / spread[:, None] / spread[:, :, None])[:, first, first + LAGS[:, None]].mean(axis=2)
 
 
 def _critic(walk: _Walk, usable: Array) -> Array:
