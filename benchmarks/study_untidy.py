@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 import jaxresp as jxr
-
-from ._untidy import COMPLICATIONS, HORIZON, draw
+from tests.untidy_records import COMPLICATIONS, HORIZON, draw
 
 # Seeds below this were used in development.
-FIRST_UNSEEN = 100_000
+FIRST_UNSEEN = 200_000
 
 
 def outcome(seed, count=None):

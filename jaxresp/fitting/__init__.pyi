@@ -1,5 +1,6 @@
 from ._autoregression import impulse_response as impulse_response
 from ._autoregression import instability as instability
+from ._autoregression import roots as roots
 from ._autoregression import shared_leverage as shared_leverage
 from ._covariance import robust_covariance as robust_covariance
 from ._dictionary import Dictionary as Dictionary

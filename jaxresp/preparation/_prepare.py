@@ -89,19 +89,21 @@ def _anomalies(probe: Probe, steps: Steps) -> tuple[Probe, Any]:
     if _are_long(runs) and steps.cycles is None:  # an input that is not named may follow another plan in each run
         driving = [spectral_cycles(run, [])[0].inputs for _, run in _each_run(probe.series, probe.inputs, runs)]
         probe = dataclasses.replace(probe, inputs=np.any([probe.inputs, *driving], axis=0))
-    several, given = len(runs) > 1 and steps.levels is not False, probe.series
+    several, given, signal = len(runs) > 1 and steps.levels is not False, probe.series, None
     if steps.evoked or (steps.evoked is None and len(runs) > 1):
         # Levels would hide the evoked signal, so they are set aside while it is looked for.
         levels = given.values - without_run_effects(probe, bool(steps.levels), ("levels",))[0].values if several else 0
         raw = given.replace(values=given.values - levels)
         probe = Probe.of(raw, probe.inputs)
         probe = _without(probe, evoked_signal(probe, bool(steps.evoked)))
-        series = raw if probe.series is raw else trial_strengths(raw, probe)
-        probe = Probe.of(series.replace(values=series.values + levels), probe.inputs)
+        signal = None if probe.series is raw else raw.values - probe.series.values
+        probe = Probe.of(probe.series.replace(values=probe.series.values + levels), probe.inputs)
     if several:
         kinds = ("levels", *["drifts"] * (steps.trend is None), *["phases"] * (steps.cycles is None))
         series, slow = without_run_effects(probe, bool(steps.levels), kinds)
         probe = Probe.of(series, probe.inputs)
+    if signal is not None:
+        probe = Probe.of(trial_strengths(signal, probe), probe.inputs)
     terms = in_one_run(probe, steps) if len(runs) == 1 else _in_several_runs(probe, steps, runs)
     return _without(probe, terms), slow + sum(term.slow * np.where(term.carriers, 1, 0.4) for term in terms)
 

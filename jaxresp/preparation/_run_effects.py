@@ -1,8 +1,8 @@
 """A level, a drift and a cycle of its own for each run, however many and however short the runs are.
 
 Subtracting each run's fit would also take away the part of its own fluctuations that looks the same, and so bias every
-memory (Nickell 1981). That part is put back, as a draw from its posterior under a vector autoregression. The two
-are fitted in turn by expectation maximisation, which is restricted maximum likelihood.
+memory (Nickell 1981). That part is put back, as a draw from its posterior under a vector autoregression. The
+effects are normal between the runs (a linear mixed model), and all is fitted by expectation maximisation.
 """
 
 from typing import NamedTuple
@@ -20,10 +20,15 @@ from ._trends import settles
 
 ITERATIONS, MOST_LAGS, MOST_JOINT = 60, 3, 30
 # A run needs this many rows for each term of its own.
-ROWS_PER_TERM = 4
-# The autoregression is fitted too, which makes a run's statistics scatter more than a chi-square.
+ROWS_PER_TERM = 3
+# With fewer rows the links cannot be fitted, and what they carry would pass for a drift or a cycle.
+ROWS_PER_VARIABLE = 20
+# The first rows' distribution is not fitted to them alone, which makes a deviance scatter more than a chi-square.
 OVERDISPERSION = 1.5
-PADDING = 32
+CONVERGED = 0.05  # in deviance
+# Runs relax if their variance falls at least this many times.
+RELAXED = 3.0
+PADDING, RARE = 32, 0.9
 SUBJECTS = {
     "levels": "A different level",
     "drifts": "A different drift",
@@ -33,51 +38,56 @@ SUBJECTS = {
 
 class Effects(NamedTuple):
     values: np.ndarray  # [row, variable]: the record without them
-    statistics: np.ndarray  # [term, variable]: Wald's chi-square of their scatter between the runs
+    deviance: float
+    parameters: float  # about how many each term's covariance takes
+    reliability: np.ndarray  # [term, variable]: the share of their scatter between the runs that the runs show
     inflation: float  # how much the variance of a later fit exceeds what these values seem to give
 
     @classmethod
-    def fit(cls, series: Series, basis: np.ndarray, carriers: np.ndarray) -> "Effects":
-        """`basis[row, term]` has a coefficient for each run and each of the `carriers[variable]`."""
+    def fit(cls, series: Series, basis: np.ndarray, free: np.ndarray) -> "Effects":
+        """`basis[row, term]` has a common coefficient, and where `free[term, variable]`, one more for each run."""
         runs = np.unique(series.trajectory, return_inverse=True)[1]
-        size, count, terms = len(carriers), runs.max() + 1, basis.shape[1]
-        lags = int(np.clip(min(len(series) / count / 3, len(series) / size / 20), 1, MOST_LAGS))
+        (terms, size), count, carriers, free = free.shape, runs.max() + 1, free.any(axis=0), np.flatnonzero(free)
+        lags = int(np.clip(min(len(series) / count / 2.5, len(series) / size / ROWS_PER_VARIABLE), 1, MOST_LAGS))
         table = Lagged.of(series, lags)
-        given, free = np.nan_to_num(table.values), np.tile(carriers, terms)
-        windows = table.rows[:, None] - np.arange(lags + 1)
+        common = basis @ least_squares(basis[table.rows], table.values[table.rows]).coefficients
+        given, windows = np.nan_to_num(table.values - common), table.rows[:, None] - np.arange(lags + 1)
         # No window predicts the first rows of a stretch. They have the stationary distribution.
-        parts = [
-            _Sums.of(given, basis, runs, rows) for rows in (windows, windows[np.diff(table.rows, prepend=-1) != 1, 1:])
-        ]
-        moments, mean, covariance = (
-            np.eye((lags + 1) * size),
-            np.zeros((count, len(free), 1)),
-            np.zeros((count, len(free), len(free))),
-        )
+        starts = windows[np.diff(table.rows, prepend=-1) != 1, 1:]
+        parts = [_Sums.of(given, basis, runs, rows) for rows in (windows, starts)]
+        # Among too many variables each stands alone, and few runs say little of how their effects go together.
+        joint = size <= min(MOST_JOINT, len(table) / ROWS_PER_VARIABLE)
+        together = np.eye(size) + (1 - np.eye(size)) * joint * count / (count + size)
+        taper, block = np.kron(np.eye(terms), together)[np.ix_(free, free)], (slice(None), *np.ix_(free, free))
+        moments, prior, deviance = np.eye((lags + 1) * size), np.eye(len(free)), np.inf
+        mean, covariance = np.zeros((count, terms * size, 1)), np.zeros((count, terms * size, terms * size))
         for _ in range(ITERATIONS):
-            if size > min(MOST_JOINT, len(table) / 20):  # each variable then stands alone
-                moments *= np.tile(np.eye(size), (lags + 1, lags + 1))
+            moments *= 1 if joint else np.tile(np.eye(size), (lags + 1, lags + 1))
             start = np.linalg.inv(moments[size:, size:])
             weights = np.linalg.inv(moments) - np.pad(start, (size, 0)), start
             precision, shift = map(np.add, *(part.likelihood(own) for part, own in zip(parts, weights, strict=True)))
-            covariance[:, *np.ix_(free, free)] = np.linalg.inv(
-                precision[:, *np.ix_(free, free)] + 1e-3 * np.eye(free.sum())
-            )
-            mean, before = covariance @ shift, moments
+            covariance[block] = np.linalg.inv(precision[block] + np.linalg.inv(prior))
+            mean, before = covariance @ shift, deviance
+            logs = [np.linalg.slogdet(part)[1].sum() for part in (moments, start, prior, covariance[block])]
+            deviance = len(windows) * (logs[0] + logs[1]) - len(starts) * logs[1] + count * logs[2] - logs[3]
+            deviance += sum(np.vdot(own, part.values) for part, own in zip(parts, weights, strict=True))
+            deviance -= np.vdot(mean, shift)
             moments = parts[0].moments(mean, covariance) / len(table) + 1e-8 * np.eye(len(moments))
-            if np.abs(moments - before).max() < 1e-3 * np.diag(moments).min():
+            prior = (mean * mean.mT + covariance)[block].mean(axis=0) * taper
+            if abs(before - deviance) < CONVERGED:
                 break
         variances, axes = np.linalg.eigh(covariance)
-        drawn = mean + axes * np.sqrt(variances.clip(0))[:, None] @ axes.mT @ _balanced_noise(
-            given, runs, parts[0], mean
-        )
-        removed = np.einsum("rk,rkv->rv", basis, drawn.reshape(count, terms, size)[runs])
-        spread = np.diagonal(covariance, axis1=1, axis2=2)
-        lost = spread.mean(axis=0).reshape(terms, size).T @ np.mean(basis**2, axis=0) / np.diag(moments)[:size]
+        noise = _balanced_noise(given, runs, parts[0], mean)
+        drawn = mean + axes * np.sqrt(variances.clip(0))[:, None] @ axes.mT @ noise
+        removed = np.einsum("rk,rkv->rv", basis, drawn.reshape(count, terms, size)[runs]) + common * carriers
+        unknown, known = (own.mean(axis=0).reshape(terms, size) for own in (np.einsum("rvv->rv", covariance), mean**2))
+        lost = (unknown.T @ np.mean(basis**2, axis=0) / np.diag(moments)[:size]) @ carriers / max(carriers.sum(), 1)
         return cls(
             series.values - (removed - removed.mean(axis=0)) * table.scaling.scale,
-            ((mean - mean.mean(axis=0))[..., 0] ** 2 / spread.clip(1e-300)).sum(axis=0).reshape(terms, size),
-            float((1 - lost[carriers].mean().clip(max=0.6)) ** -2),
+            float(deviance),
+            np.triu(together).sum(),
+            known / (known + unknown + 1e-300),
+            float((1 - min(lost, 0.6)) ** -2),
         )
 
 
@@ -142,35 +152,33 @@ def _balanced_noise(values: np.ndarray, runs: np.ndarray, sums: _Sums, mean: np.
 
 def without_run_effects(probe: Probe, forced: bool, kinds: tuple[str, ...]) -> tuple[Series, np.ndarray]:
     """The record without those `kinds` of effect that it shows, and how many slow terms each variable lost."""
-    series, carriers = probe.series, probe.free | forced
-    runs = len(np.unique(series.trajectory))
-    first = np.searchsorted(series.trajectory, series.trajectory)
-    ticks = series.tick - series.tick[first]
-    span = (series.tick[np.searchsorted(series.trajectory, series.trajectory, "right") - 1] - series.tick[first]).clip(
-        1
-    )
-    length, found, bases, shown, period = len(series) / runs, None, {}, {}, 0.0
-    if not forced and (not carriers.any() or settles(probe) or probe.smooth[carriers].any() or _converge(series)):
+    series, runs = probe.series, len(np.unique(probe.series.trajectory))
+    carriers = probe.free & ~_rare_events(series) | forced
+    if not forced and (
+        not carriers.any() or settles(probe) or probe.smooth[carriers].any() or _converge(series, carriers)
+    ):
         kinds = ()
-    for kind in kinds:  # each is tested beside those that came before it
-        if kind == "phases":
-            period = _shared_period(series if found is None else series.replace(values=found.values), ticks, carriers)
-        basis = (
-            harmonics(ticks / (period or 1), 1)
-            if kind == "phases"
-            else (2 * ticks / span - 1)[:, None] ** (kind == "drifts")
-        )
-        terms, wanted = basis.shape[1] + sum(part.shape[1] for part in bases.values()), forced and kind == "levels"
-        if (terms * ROWS_PER_TERM > length or (kind == "phases" and not period)) and not wanted:
-            continue
-        trial, freedom = Effects.fit(series, np.hstack([*bases.values(), basis]), carriers), (runs - 1) * basis.shape[1]
-        excess = (
-            trial.statistics[-basis.shape[1] :].sum(axis=0) - freedom
-        ) / trial.inflation**1.5 / OVERDISPERSION + freedom
-        if wanted or (excess > chdtri(freedom, 10 * FALSE_ALARM / probe.size)).any():
-            found, bases[kind], shown[kind] = trial, basis, wanted | (excess > chdtri(freedom, 0.05))
-    if found is None:
+    bases, period = _bases(series, kinds, carriers, forced)
+    if not bases:
         return series, np.zeros(probe.size)
+    kind_of = np.repeat(list(bases), [basis.shape[1] for basis in bases.values()])
+    basis, free = np.hstack(list(bases.values())), np.tile(carriers, (len(kind_of), 1))
+    # An effect that is left out passes for a long memory, which hides the others. So the fullest model comes first.
+    found = Effects.fit(series, basis, free)
+    for kind in reversed(list(bases)):
+        own = kind_of == kind
+        if kind == "levels" and (forced or free[~own].any()):
+            break
+        fewer = Effects.fit(series, basis, free & ~own[:, None])
+        if fewer.deviance - found.deviance < OVERDISPERSION * chdtri(found.parameters * own.sum() / 2, FALSE_ALARM):
+            found, free[own] = fewer, False
+    if not (kept := free.any(axis=1)).any():
+        return series, np.zeros(probe.size)
+    found = found if kept.all() else Effects.fit(series, basis[:, kept], free[kept])
+    reliability = {
+        kind: found.reliability[kind_of[kept] == kind].max(axis=0) for kind in dict.fromkeys(kind_of[kept].tolist())
+    }
+    shown = {kind: carriers & (forced | (own >= own.max() / 2)) for kind, own in reliability.items()}
     after = Probe.of(series.replace(values=found.values), probe.inputs)
     gains = probe.freedom * np.log(probe.errors() / after.errors()) * carriers
     if not forced and (drivers(probe, after).any() or (gains.max() > 0 and is_multistable(probe, after, gains, 0))):
@@ -178,27 +186,53 @@ def without_run_effects(probe: Probe, forced: bool, kinds: tuple[str, ...]) -> t
     text = lambda kind: f"{SUBJECTS[kind].format(period * series.dt)} in each run in {{}} was allowed for."
     findings = [about(kind, text(kind), series.names, own) for kind, own in shown.items()]
     return after.series.replace(findings=(*series.findings, *findings), inflation=found.inflation), runs * len(
-        bases
+        shown.keys() - {"phases"}
     ) * carriers
 
 
-def _converge(series: Series) -> bool:
+def _bases(
+    series: Series, kinds: tuple[str, ...], carriers: np.ndarray, forced: bool
+) -> tuple[dict[str, np.ndarray], float]:
+    """`[row, term]` for each kind that the runs are long enough for, and the period of the phases."""
+    firsts, lasts = (np.searchsorted(series.trajectory, series.trajectory, side) for side in ("left", "right"))
+    ticks, most = series.tick - series.tick[firsts], max(len(series) / len(np.unique(firsts)) // ROWS_PER_TERM, forced)
+    most = most if len(series) >= ROWS_PER_VARIABLE * len(carriers) else min(most, 1)
+    slope = 2 * ticks / (series.tick[lasts - 1] - series.tick[firsts]).clip(1) - 1
+    bases = {kind: slope[:, None] ** at for at, kind in enumerate(("levels", "drifts")) if kind in kinds and at < most}
+    period = _shared_period(series, ticks, carriers) if "phases" in kinds and most >= 3 else 0.0
+    return bases | ({"phases": harmonics(ticks / period, 1)} if period else {}), period
+
+
+def _rare_events(series: Series) -> np.ndarray:
+    """`[variable]`: those that nearly always have one value. A level for each run would only blur them."""
+    return np.mean(series.values == np.nanmedian(series.values, axis=0), axis=0) > RARE
+
+
+def _converge(series: Series, carriers: np.ndarray) -> bool:
     """Whether the runs start apart and end together. They then relax from a push, as no level or drift would."""
     firsts = np.flatnonzero(np.diff(series.trajectory, prepend=-1))
-    values = np.nan_to_num(Scaling.of(series.values).apply(series.values))
+    values = np.nan_to_num(Scaling.of(series.values).apply(series.values))[:, carriers]
     start, end = (values[rows].var(axis=0).sum() for rows in (firsts, firsts - 1))
-    return bool(start > end * fdtri(len(firsts) - 1, len(firsts) - 1, 0.95))
+    return bool(start > end * max(fdtri(len(firsts) - 1, len(firsts) - 1, 0.95), RELAXED))
 
 
 def _shared_period(series: Series, ticks: np.ndarray, carriers: np.ndarray) -> float:
-    """In rows, where the runs' periodograms stand highest above an AR(1) spectrum, or 0 if runs are too short."""
-    rows, length = window_rows(series, 1), int(ticks.max()) + 1
+    """In rows, where the runs' least-squares periodograms stand highest above an AR(1) spectrum.
+
+    It may be twice a run's length, and is 0 if their lengths differ widely.
+    """
+    rows, length = window_rows(series, 1), int(ticks.max())
     runs = np.unique(series.trajectory, return_inverse=True)[1]
-    if length < 4 * ROWS_PER_TERM or length * (runs.max() + 1) > 4 * len(series):
+    if length * (runs.max() + 1) > 4 * len(series):
         return 0.0
-    standard, total = Scaling.of(series.values).apply(series.values), 0
-    for column in standard.T[carriers]:
+    points = PADDING * length
+    bins, window = np.arange(PADDING // 2, points // 2 - PADDING // 2), np.fft.fft(np.ones(length), points) / length
+    # The Gram matrix of a wave and its conjugate, less their means
+    own, cross, total = 1 - np.abs(window[bins]) ** 2, window[2 * bins] - window[bins] ** 2, 0
+    for column in Scaling.of(series.values).apply(series.values).T[carriers]:
         errors, (now, before) = np.zeros((runs.max() + 1, length)), (column[rows], column[rows - 1])
-        errors[runs[rows], ticks[rows]] = now - now @ before / (before @ before) * before
-        total += (np.abs(np.fft.rfft(errors / errors.std(), PADDING * length)) ** 2).sum(axis=0)
-    return PADDING * length / (PADDING + int(np.argmax(np.asarray(total)[PADDING:])))
+        errors[runs[rows], ticks[rows] - 1] = now - now @ before / (before @ before) * before
+        errors -= errors.mean(axis=1, keepdims=True)
+        sums = np.fft.rfft(errors / errors.std(), points)[:, bins]
+        total += (own * np.abs(sums) ** 2 - (cross.conj() * sums**2).real).sum(axis=0) / (own**2 - np.abs(cross) ** 2)
+    return points / bins[np.argmax(total)]

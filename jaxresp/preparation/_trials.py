@@ -60,13 +60,13 @@ def evoked_signal(probe: Probe, forced: bool) -> list[Term]:
     return [Term("evoked", EVOKED, sharp | (carriers & sure.any()), groups=groups)]
 
 
-def trial_strengths(raw: Series, probe: Probe) -> Series:
-    """Take out each trial's own strength of the evoked signal, if it varies. `probe` is of `raw` less that signal."""
-    series, runs = probe.series, _runs(raw)
+def trial_strengths(signal: np.ndarray, probe: Probe) -> Series:
+    """Take out each trial's own strength of the evoked signal, if it varies. `probe` is of the record without it."""
+    series, runs = probe.series, _runs(probe.series)
     # In short runs a strength is hard to tell from the dynamics, unless many runs fix the signal's shape.
     if len(series) < SHORTEST_FOR_STRENGTHS * (runs.max() + 1) / (2 if runs.max() >= 50 else 1):
         return series
-    signal, rows = raw.values - series.values, window_rows(series, probe.lags)
+    rows = window_rows(series, probe.lags)
     signal = np.nan_to_num(signal - np.nanmean(signal, axis=0))
     whiten, lags = np.linalg.inv(probe.factor())[:, -1], np.roll(np.arange(probe.lags + 1), -1)
     fresh = lambda values: np.einsum("lrv,vl->rv", values[rows - lags[:, None]], whiten)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,16 @@ class Inferred(NamedTuple):
     sensors: np.ndarray  # [variable]: the variance of each one's noise
 
 
+class Rival(NamedTuple):
+    """The linear terms of an account that explains the record nearly as well as the chosen one."""
+
+    cost: float  # in deviance
+    places: np.ndarray  # [lag or effect or cause, term]
+    means: np.ndarray
+    covariance: np.ndarray
+    confounded: np.ndarray  # [variable]: whether a hidden driver moves it
+
+
 class Account(NamedTuple):
     design: Design
     knowledge: Knowledge
@@ -45,6 +55,7 @@ class Account(NamedTuple):
     loadings: np.ndarray  # [variable, factor]
     inferred: Inferred | None = None
     scatter: Mapping[tuple[int, Term], float] = {}  # the variance between subjects of an effect's coefficient
+    rivals: Sequence[Rival] = ()  # the first is this account itself
 
     @property
     def is_flow(self) -> bool:

@@ -23,10 +23,9 @@ from ._links import Evidence, Links, evidence, links_of
 from ._model import StructuralModel
 from ._noise import Noise
 from ._posterior import Posterior
-from ._search import Equation, Scores, refitted, screen
+from ._search import Equation, Scores, first_equations, refitted, screen, search
 from ._slopes import Slopes
-from ._subjects import with_subjects
-from ._suspects import suspects
+from ._subjects import with_run_levels, with_subjects
 from ._system import kept_terms, system_of
 from ._terms import Term, linear
 
@@ -108,6 +107,9 @@ def _best_account(
     """The most probable account, and the score tests of all that it lacks."""
     gaps = layout.has_gaps(max(memory, 2))
     design = layout.bridged(reach) if gaps else layout.design(reach)
+    if not knowledge.driven.all():
+        first = search(design, knowledge, first_equations(design, knowledge, memory), memory, rounds=3)[1]
+        design = with_run_levels(design, [equation for equation in first if knowledge.driven[equation.effect]])
     lost = np.mean(design.usable[design.usable >= 1] == 1)
     rivals = list(_rivals(design, dataclasses.replace(knowledge, memory_cost=learned * ALL_ROWS * lost), memory, gaps))
     tested = lambda account: screen(account.design, account.knowledge, account.equations, account.memory)
@@ -119,7 +121,7 @@ def _best_account(
     for deviance, given in sorted(zip(deviances, rivals, strict=True), key=lambda option: option[0]):
         # A map can mimic an inferred state, so inferring it saves little more than the terms that this takes.
         if not options or given.is_flow or deviance - 2 * given.penalty() < options[0][0]:
-            account, saving = with_inferred_state(given, layout, suspects(given, scores := tested(given)), gaps, memory)
+            account, saving = with_inferred_state(given, layout, scores := tested(given), gaps, memory)
             options.append((deviance - saving, given, account, scores))
     _, given, account, scores = min(options, key=lambda option: option[0])
     if account.inferred:

@@ -12,6 +12,9 @@ CAUSES = 1.5
 # Twice the logarithm of the Occam factor of a typical coefficient.
 OCCAM = 4.0
 LINK_COST = 0.15
+INPUT_LAGS = 3  # an input's own equation serves only to bridge its gaps
+# In deviance. Feedback that is faster than the rows often passes for a link within the row and a lagged one back.
+LOOP = 10.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Knowledge:
     def allowed(self, lags: int) -> np.ndarray:
         """`[lag, effect, cause]`, from lag 0."""
         allowed = np.stack([self.instant, *[self.possible | self.free] * lags])
+        allowed[INPUT_LAGS + 1 :, ~self.driven] = False
         for effect, cause, lag in self.forbidden_lags:
             allowed[lag : lag + 1, effect, cause] = False
         return allowed

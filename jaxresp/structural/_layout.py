@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..fitting import ridge
 from ..series import Scaling, Series, check_lagged_values
 from ._context import POSITION, Context
 from ._design import Design, lagged
@@ -71,6 +72,15 @@ class Layout(NamedTuple):
         """`[row]`: how many complete rows come just before each complete row. Others have -1."""
         row, whole = np.arange(len(self.age)), ~np.isnan(self.values).any(axis=0)
         return row - np.maximum.accumulate(np.where(whole, -1, row)) - 1
+
+    def anomalies(self) -> np.ndarray:
+        """`[variable, row]`: the values less their regression on the known columns."""
+        known, seen = self.known, ~np.isnan(self.values)
+        fits = [
+            ridge(known[:, own] @ known[:, own].T, known[:, own] @ row[own], 1e-3)
+            for row, own in zip(self.values, seen, strict=True)
+        ]
+        return self.values - np.array(fits) @ known
 
     def has_gaps(self, memory: int) -> bool:
         """Whether it is worth inferring what is missing."""

@@ -5,9 +5,7 @@ Curved equations are linearised about the last pass of the filter, by central di
 """
 
 import dataclasses
-import enum
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,36 +13,15 @@ from ..fitting import ridge
 from ._design import Design, lagged
 from ._flow import as_a_field, assembled
 from ._kalman import Derivatives, Filtered, Recursion, kalman
-from ._terms import Term, depth, is_linear
+from ._parameters import LEAST_VARIANCE, Kind, Parameter, Values, noise_of
+from ._scoring import AbstractLikelihood, Quadratic
+from ._terms import depth, is_linear
 
-MOST_STEPS = 12
-# A fit has converged when a step promises less deviance than this.
-CONVERGED = 0.3
-LEAST_VARIANCE, NARROWEST = 1e-10, 1e-4
-
-
-class Kind(enum.IntEnum):
-    TERM = 0
-    CONSTANT = 1
-    NOISE = 2  # the logarithm of its variance
-    SENSOR = 3  # its variance
-    CORRELATION = 4  # of two noises
-
-
-class Parameter(NamedTuple):
-    kind: Kind
-    effect: int
-    term: Term = ()
-    other: int = 0
-
-
-Values = dict[Parameter, float]
-LIMITS = np.array([[-np.inf, -np.inf, np.log(LEAST_VARIANCE), 0, -0.98], [np.inf, np.inf, 2, 1, 0.98]])
-LONGEST_STEPS = np.array([np.inf, np.inf, 1.5, 0.3, 0.4])
+NARROWEST = 1e-4
 
 
 @dataclasses.dataclass(eq=False)
-class Likelihood:
+class Likelihood(AbstractLikelihood):
     """It remembers its last pass, from which the next is linearised.
 
     Attributes:
@@ -70,19 +47,9 @@ class Likelihood:
         self.present = self.design.windows[0][0]
         self.spreads = np.zeros((self.lags * len(self.values), len(self.age)))
 
-    def noise(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        """The covariance of the noises, and the sensors' variances."""
-        table, correlation = np.zeros((len(Kind), len(self.values))), np.eye(len(self.values))
-        for (kind, effect, _, other), value in values.items():
-            table[kind, effect] = value
-            if kind == Kind.CORRELATION:
-                correlation[effect, other] = correlation[other, effect] = value
-        correlation += max(0.01 - np.linalg.eigvalsh(correlation)[0], 0) * np.eye(len(correlation))
-        return correlation * np.exp((table[Kind.NOISE, :, None] + table[Kind.NOISE]) / 2), table[Kind.SENSOR]
-
     def filtered(self, values: Values, by: list[Parameter] | None = None) -> Filtered:
         """One pass, with the score and information of the parameters `by`."""
-        (covariance, sensors), size = self.noise(values), len(self.values)
+        (covariance, sensors), size = noise_of(values, len(self.values)), len(self.values)
         offset, matrix, mixing, curvature = self._linearised(values)
         noise = covariance * self.sizes.T[:, None] * self.sizes.T[..., None]
         total = mixing @ noise @ mixing.mT + (curvature + LEAST_VARIANCE)[..., None] * np.eye(size)
@@ -118,41 +85,14 @@ class Likelihood:
         errors, basis = ((now - found.predicted.T) * seen)[:, self.counted], known[1:, self.counted]
         self.baseline = self.baseline + ridge(basis @ basis.T, basis @ errors.T, 1.0).T @ known[1:]
 
+    def expanded(self, values: Values, by: list[Parameter], bar: float = -np.inf) -> Quadratic:
+        found = self.filtered(values, by)
+        if (deviance := self.deviance(found)) < bar:
+            self.remember(found)
+        return Quadratic(deviance, found.score, found.information)
+
     def deviance(self, found: Filtered) -> float:
         return float(found.deviance[self.counted].sum())
-
-    def maximised(self, values: Values, goal: float = np.inf) -> tuple[Values, float]:
-        """The best values and their deviance, by Fisher scoring. It gives up once the `goal` is out of reach."""
-        names, point = list(values), np.array(list(values.values()))
-        kinds, step, best, least = np.array([name.kind for name in names]), 0 * point, point, np.inf
-        low, high = LIMITS[:, kinds]
-        for attempt in range(MOST_STEPS):
-            try:
-                with np.errstate(all="ignore"):
-                    deviance = self.deviance(found := self.filtered(dict(zip(names, point, strict=True)), names))
-            except np.linalg.LinAlgError:  # the step went too far
-                found, deviance = None, np.inf
-            if found is None or not deviance < least + 1:
-                point = (point + 2 * best) / 3
-                if np.isinf(least) or (attempt > 3 and deviance < least + 10):
-                    break
-                continue
-            self.remember(found)
-            best, least, free = point, deviance, np.ones(len(point), bool)
-            for _ in range(3):  # a parameter that is pressed against its limit stays there
-                block, step = found.information[np.ix_(free, free)], 0 * point
-                step[free] = ridge(block, found.score[free], 1 + 1e-7 * np.diag(block))
-                free &= ~((point <= low) & (step < 0) | (point >= high) & (step > 0))
-            promise = step @ found.score
-            if promise < CONVERGED or (attempt > 1 and least - 5 * promise > goal + 20):
-                break
-            room = np.where(step < 0, point - low, high - point).clip(1e-3, LONGEST_STEPS[kinds])
-            point = (
-                (point + step / max((np.abs(step) / room).max(), 1) ** 0.5)
-                .clip(point - LONGEST_STEPS[kinds], point + LONGEST_STEPS[kinds])
-                .clip(low, high)
-            )
-        return dict(zip(names, best.tolist(), strict=True)), least
 
     def _linearised(self, values: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """For each row, the recursion's offset, matrix and mixing, and the variance that curvature adds."""

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ..fitting import ridge
 from ._accounts import Account
+from ._averaging import absence, confounded
 from ._posterior import Posterior, odds_of_a_link
 from ._search import Scores
 from ._slopes import Slopes
@@ -56,9 +57,11 @@ def evidence(account: Account, posterior: Posterior, scores: Scores, fdr: float)
     crowd = np.log(np.outer(*[np.bincount(node)] * 2))
     within = same.odds[*between_nodes(same.odds, node)] - crowd
     odds = np.logaddexp.reduce([posterior.links, within, posterior.links + within])
+    absent = absence(account.rivals, len(node))
+    doubt = lambda odds: np.minimum(odds, -logit(absent[*between_nodes(-absent, node)]))
     # Between variables that no direction tells apart, the test is of their dependence.
     either = np.where(_undirected(account, posterior), same.dependence - np.log(3), -np.inf)
-    tested = np.maximum(odds, either[*between_nodes(either, node)] - crowd)
+    odds, tested = doubt(odds), doubt(np.maximum(odds, either[*between_nodes(either, node)] - crowd))
     p_value = _p_values(tested, posterior, scores, same.prior_odds * (not account.is_flow))
     return Evidence(odds, p_value, expit(-tested) < LOCAL_FDR * fdr)
 
@@ -119,11 +122,11 @@ def links_of(account: Account, posterior: Posterior, evidence: Evidence, slopes:
     shared = np.abs(account.loadings @ account.loadings.T) > (
         0 if account.inferred else 3 / np.sqrt(account.equations[0].noise.rows)
     )
-    confounded = same.confounded | shared
+    unlinked = same.confounded | shared | confounded(account.rivals, size)
     best = between_nodes(np.where(undirected, np.abs(mean), typical), node)
     anywhere = lambda marked: marked[*between_nodes(marked, node)] & ~np.eye(len(odds), dtype=bool)
     delay, mean, sign, strength = (part[*best] for part in (np.where(instant, 0, delay), mean, sign, strength))
-    return Links(evidence, undirected[*best], anywhere(confounded), delay, mean, sign, strength, best)
+    return Links(evidence, undirected[*best], anywhere(unlinked), delay, mean, sign, strength, best)
 
 
 def _strengths(account: Account, posterior: Posterior) -> np.ndarray:

@@ -17,7 +17,8 @@ from ._knowledge import Knowledge
 from ._search import Equation
 from ._terms import SHAPES, Factor, Term
 
-MOST_ROWS = 20_000
+FEWEST_ROWS, MOST_ROWS = 10, 20_000
+SKEW, TAILS = 7.4129, 79.047  # the weights of the two in Hyvarinen's (1998) approximation of negentropy
 # The prior probability that a noise is clearly skewed, and again that its tails are not normal.
 NOT_NORMAL = 0.2
 
@@ -27,40 +28,50 @@ class Directions(NamedTuple):
 
     sparse: np.ndarray  # for a link that needs no lagged terms to go with it
     filtered: np.ndarray  # for one that may have them
+    trust: np.ndarray  # [pair]: under 1 where neither direction leaves independent noises
 
     @classmethod
     def of(cls, design: Design, equations: list[Equation], knowledge: Knowledge, pairs: np.ndarray) -> "Directions":
         """`pairs[pair]` are `(effect, cause)`."""
-        (saving, misfit), departures = np.zeros((2, len(pairs), 2)), np.zeros((len(pairs), 2, 2, 2, 2))
-        correlations = np.zeros((len(pairs), 2))
+        (saving, misfit), departures = np.zeros((2, len(pairs), 2)), np.zeros((len(pairs), 2, 2, 2))
         for at, way in np.ndindex(saving.shape):
             effect, cause = (equations[variable] for variable in pairs[at, :: 1 - 2 * way])
             saving[at, way], noises = _as_a_link(design, effect, cause, knowledge)
-            used = np.flatnonzero(effect.noise.precision * cause.noise.precision)[:MOST_ROWS]
-            levels = _standard(design.windows[0][0, [cause.effect, effect.effect]][:, used])
-            both = _standard(np.array([cause.errors[used], effect.errors[used]])), levels
-            correlations[at] = [np.mean(one * other) for one, other in both]
-            levels[1] -= correlations[at, 1] * levels[0]
-            departures[at, way], misfit[at, way] = [_departures(noises), _departures(levels)], _misfit(noises)
+            departures[at, way], misfit[at, way] = _departures(noises), _misfit(noises)
         # Where neither direction leaves independent noises, their likelihoods are overdispersed, as in QAIC.
         trust = np.minimum(2 / misfit.min(axis=1, keepdims=True), 1)
-        own = Slab.of(np.array([30.0])).evidence(departures[:, :, 0])
+        own = Slab.of(np.array([30.0])).evidence(departures)
         own = np.logaddexp(np.log1p(-NOT_NORMAL), np.log(NOT_NORMAL) + own).sum(axis=(2, 3))
-        gain = trust**2 * (own + _shared_skew(departures[..., 0], correlations)) - 1.5 * trust * (1 - trust) * misfit
+        gain = trust**2 * own - 1.5 * trust * (1 - trust) * misfit
         filtered = (gain - gain[:, ::-1]) / 2
-        # Selection alone moves a deviance by about 1.
-        return cls(filtered + trust * (saving - saving.clip(-1, 1)) / 2, filtered)
+        # Selection alone moves a deviance by up to about 2.
+        return cls(filtered + trust * (saving - saving.clip(-2, 2)) / 2, filtered, trust[:, 0] ** 2)
 
 
-def _shared_skew(skews: np.ndarray, correlations: np.ndarray) -> np.ndarray:
-    """`[pair, direction]`, from `skews[pair, direction, noise or level, variable]`.
+def shared_skew(design: Design, equations: list[Equation], dependent: np.ndarray) -> np.ndarray:
+    """`[effect, cause]`: log-likelihood ratios of each direction against neither, from the robust skew measure of
+    Hyvarinen and Smith (2013) on the errors and on the values.
 
     Variables of one kind are skewed the same way, which shows in all of them together where it does in none alone.
-    The cause is then the more skewed (Hyvarinen and Smith 2013). By how much is learned from all pairs.
+    How large an asymmetry that gives is learned from the pairs, each as far as it is `dependent`.
     """
-    z = (skews[:, 0] - skews[:, 1]).sum(axis=2) / (2 * np.sqrt(1 - (1 - correlations**2).clip(0) ** 1.5) + 0.01)
-    sign = np.tanh((skews.mean(axis=(0, 1, 3)) * np.sqrt(len(z)) / 2) ** 3)
-    return np.outer(z @ (sign * np.sqrt(((z**2).mean(axis=0) - 1).clip(0.3, 4))), [1, 0])
+    used = np.flatnonzero(np.all([equation.noise.precision for equation in equations], axis=0))[:MOST_ROWS]
+    skew, total = 0.0, np.zeros(dependent.shape)
+    if len(used) < FEWEST_ROWS:
+        return total
+    for part in np.array([equation.errors for equation in equations]), design.windows[0][0, : len(equations)]:
+        bent = np.sqrt(1 + (values := _standard(part[:, used])) ** 2)
+        bent -= bent.mean(axis=1, keepdims=True)
+        signs, sums, squares, products = (
+            np.sign(values @ values.T),
+            values @ bent.T,
+            values**2 @ bent.T**2,
+            values * bent,
+        )
+        z = (signs * sums - sums.T) / np.sqrt((squares + squares.T - 2 * signs * (products @ products.T)).clip(1e-9))
+        total += z * np.sqrt(np.clip(((dependent * z**2).sum() + 3) / (dependent.sum() + 2) - 1, 0.3, 4))
+        skew -= np.mean(values * np.exp(-(values**2) / 2)) * np.sqrt(2 * SKEW * values.size) / 2
+    return np.tanh((skew / 2) ** 3) * total
 
 
 def _as_a_link(design: Design, effect: Equation, cause: Equation, knowledge: Knowledge) -> tuple[float, np.ndarray]:
@@ -104,7 +115,7 @@ def _departures(noises: np.ndarray) -> np.ndarray:
     values = _standard(noises)
     skew, tails = values * np.exp(-(values**2) / 2), np.logaddexp(values, -values) - np.log(2) - 0.37457
     rows, gap = values.shape[1], max(int(values.shape[1] ** 0.5) // 2, 1)
-    z = np.sqrt(2 * rows * np.array([7.4129, 79.047])) * np.array([skew, tails]).mean(axis=2).T
+    z = np.sqrt(2 * rows * np.array([SKEW, TAILS])) * np.array([skew, tails]).mean(axis=2).T
     # Far from normal that formula overshoots, so it is held to Vasicek's estimate from the spacings.
     values.sort(axis=1)
     entropy = np.log((values[:, gap:] - values[:, :-gap]) * rows / gap + 1e-12).mean(axis=1)

@@ -14,6 +14,8 @@ from ._linearised import linear_responses
 from ._model import Coefficients, StructuralModel, reduced
 
 NUDGE = 1e-5
+# A record shows responses over this share of its length. What comes later spreads by this share of the gain.
+SEEN, SLOW_GAIN = 0.25, 0.4
 # About the nanoseconds that the estimate's paths, and again those of its draws, may take.
 MOST_WORK = 1.2e9
 FEWEST_PATHS, MOST_PATHS, PATHS_PER_DRAW, MOST_DRAWS = 2 * GROUPS, 2**15, 48, 200
@@ -52,9 +54,21 @@ def simulated_response(
         if model.curved:
             generators = [numpy_generator(key, at, stream) for stream in (1, 2)]
             parts[label] = _along_paths(fit, parts[label], own, life, len(starts), generators)
+    parts = {label: _beyond_the_record(own, fit.rows, numpy_generator(key, 0, 4)) for label, own in parts.items()}
     shares = np.array([len(own) for own in starts.values()]) / len(model.record.states)
     mean = Estimate._make(np.tensordot(shares, np.array(own), 1) for own in zip(*parts.values(), strict=True))
     return _response(model, mean), {label: _response(model, own) for label, own in parts.items() if model.context}
+
+
+def _beyond_the_record(estimate: Estimate, rows: int, generator: np.random.Generator) -> Estimate:
+    """A memory about as long as the record, such as a deep reservoir's, would not show in it. So each draw gets one."""
+    value, _, deviations, *_ = estimate
+    if len(value) <= (seen := int(SEEN * rows)):
+        return estimate
+    late = np.arange(len(value)) - seen
+    shape = (late >= 0) * np.exp(-late / rows) / rows
+    gains = (value + deviations)[:, :seen].sum(axis=1) * generator.standard_normal((len(deviations), 1, 1))
+    return estimate._replace(deviations=deviations + SLOW_GAIN * gains[:, None] * shape[:, None, None])
 
 
 def _response(model: StructuralModel, estimate: Estimate) -> Response:

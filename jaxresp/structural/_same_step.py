@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from ._design import Design
 from ._inference import Slab, empirical_null
 from ._knowledge import CAUSES, Knowledge
-from ._orientation import Directions
+from ._orientation import Directions, shared_skew
 from ._search import Equation
 from ._terms import EVEN, SHAPES, shaped
 
 # Prior odds, as shares of the probability of any link: of a sparse link each way, a filtered one each way, and
 # correlated noise. They are worth so many pairs.
-PRIOR_SHARES, PRIOR_PAIRS = np.array([0.13, 0.13, 0.02, 0.02, 0.12]), 8
+PRIOR_SHARES, PRIOR_PAIRS = np.array([0.13, 0.13, 0.02, 0.02, 0.12]), 4
 # Pairs with lower log-odds are not oriented, and nor are more than so many for each variable.
 WORTH_A_LOOK, MOST_PAIRS = -4.0, 4
 # A direction must be this probable before a push is passed along it.
@@ -34,6 +34,7 @@ class SameStep(NamedTuple):
     undirected: np.ndarray
     confounded: np.ndarray
     correlation: np.ndarray  # the partial correlation of the noises
+    shapes: np.ndarray  # the log-likelihood ratio of a link to correlated noise, from the noises' shapes alone
     prior_odds: float
     pervasive: bool  # whether something hidden correlates most pairs
 
@@ -82,11 +83,18 @@ def same_step(design: Design, equations: list[Equation], knowledge: Knowledge, l
     )
     order = np.argsort(-promise, axis=None)[: min(MOST_PAIRS * size, (promise > WORTH_A_LOOK).sum())]
     kinds = np.where([possible, possible.T, possible, possible.T, pairs | True], 0.0, -np.inf)
+    skews = (
+        shared_skew(design, equations, expit(exists + np.log(knowledge.link_probability * PRIOR_SHARES.sum()))) * links
+    )
     if len(order):
         one, other = np.divmod(order, size)
-        found = np.hstack(Directions.of(design, equations, knowledge, np.c_[one, other])).T
+        *found, trust = Directions.of(design, equations, knowledge, np.c_[one, other])
+        found = np.hstack(found).T
+        skews[[one, other], [other, one]] *= trust
         kinds[:4, one, other] += found
         kinds[:4, other, one] += found[[1, 0, 3, 2]]
+    kinds[:4] += [skews, skews.T] * 2
+    shapes = np.where(possible, kinds[2], 0)
     # The kinds share out the evidence that there is any dependence. Their priors are learned from all pairs.
     kinds -= logsumexp(kinds, axis=0, b=(PRIOR_SHARES / PRIOR_SHARES.sum())[:, None, None])
     evidence, learned = np.array([*(exists + kinds), np.zeros_like(z)]), knowledge.link_probability * PRIOR_SHARES
@@ -102,7 +110,7 @@ def same_step(design: Design, equations: list[Equation], knowledge: Knowledge, l
     # Once a link is oriented, the model and the graph are conditional on that.
     odds, clear = np.where(oriented, logs[0], odds), np.logaddexp.reduce(logs[:3])
     return SameStep(
-        odds, clear, oriented, undirected, confounded, partial, learned[[0, 2]].sum(), variances[0] > PERVASIVE
+        odds, clear, oriented, undirected, confounded, partial, shapes, learned[[0, 2]].sum(), variances[0] > PERVASIVE
     )
 
 

@@ -9,6 +9,7 @@ from ..dynamics import numpy_generator
 from ..series import Baseline, Scaling, Series
 from ..surrogates._surrogate import Record, noise_factor, sampled
 from ._accounts import Account
+from ._averaging import mixed
 from ._flow import as_a_field, assembled
 from ._model import Coefficients, StructuralModel, noise_quantiles, reduced
 from ._posterior import Posterior
@@ -34,6 +35,7 @@ def kept_terms(account: Account, posterior: Posterior, found: np.ndarray) -> np.
     kept |= np.concatenate([block.mode != 0 for block in posterior.candidates.blocks]) & (
         posterior.present > WORTH_A_TERM / 8
     )
+    kept &= account.knowledge.driven[effects]
     depths = np.array([depth(term) for term in terms])
     return kept | np.array([is_linear(term) or varies(term) for term in terms]) & (depths <= depths[kept].max())
 
@@ -68,7 +70,8 @@ def system_of(
     shocks, seen = np.nan_to_num(errors - mean[:, None]), np.isfinite(errors).sum(axis=1)
     deviates = numpy_generator(key, 0, 3).standard_normal((count, size))[:, np.argsort(np.argsort(shocks.std(axis=1)))]
     constant[1:, :, 0] += deviates @ noise_factor(shocks.T / seen, 1)
-    coefficients = coefficients._replace(constant=constant)
+    linear = mixed(account.rivals, coefficients.linear, numpy_generator(key, 0, 5))
+    coefficients = coefficients._replace(linear=linear, constant=constant)
     estimate, scaling = Coefficients(*(part[0] for part in coefficients)), Scaling.of(series.values)
 
     rows = np.flatnonzero(design.usable.max(axis=0) >= max(lags, account.memory))
@@ -86,7 +89,9 @@ def system_of(
         mechanism = as_a_field(mechanism, estimate, windows[size:])
     else:
         paths = (np.linalg.matrix_power(1.0 * (slopes.typical[:, :size] > 0), length + 1) for length in range(size + 1))
-        mechanism = dataclasses.replace(mechanism, chain=len([*itertools.takewhile(np.any, paths)]))
+        # A rival's draws may have one link more.
+        more = (linear[1:, :, :size] != 0).any(axis=0) & (slopes.typical[:, :size] == 0)
+        mechanism = dataclasses.replace(mechanism, chain=len([*itertools.takewhile(np.any, paths)]) + int(more.any()))
     inputs = tuple(itertools.compress(series.names, ~driven))
     baseline = Baseline.of(series, scaling) if context or series.baseline is not None else None
     model = StructuralModel(
