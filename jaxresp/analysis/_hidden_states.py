@@ -93,6 +93,11 @@ class _Forecasts:
         if series.regressors.shape[1]:
             known, whole = Scaling.of(series.regressors).apply(series.regressors), window_rows(series, 0)
             self.adjusted = self.values - known @ least_squares(known[whole], self.values[whole], 1e-6).coefficients
+        # The rival's system leaves out each run's own level, which its fit had.
+        self.levels, rows = np.zeros(self.values.shape), self.starts(1, 20_000)
+        errors, runs = self.rival_errors(rows, 1)[:, 0], series.trajectory
+        for run in np.unique(runs[rows]):
+            self.levels[np.ix_(runs == run, self.driven)] = errors[runs[rows] == run].mean(axis=0)
 
     def starts(self, horizon: int, most: int) -> np.ndarray:
         """Up to `most` rows, spread out, with a past before them and `horizon` rows from them on."""
@@ -104,8 +109,9 @@ class _Forecasts:
         theirs = lambda rows: rival.scaling.apply(self.scaling.undo(self.adjusted[rows]))
         past = theirs(starts[:, None] - np.arange(1, rival.lags + 1)).reshape(len(starts), rival.lags * size)
         truth, errors = theirs(starts[:, None] + np.arange(horizon)), []
+        levels = self.levels[starts] * self.scaling.scale / rival.scaling.scale
         for row in truth.swapaxes(0, 1):
-            errors.append(_bounded(row - rival.predict(past)) * driven)
+            errors.append(_bounded(row - rival.predict(past) - levels) * driven)
             past = np.hstack([row - errors[-1], past[:, :-size]])
         return (np.stack(errors, axis=1) * rival.scaling.scale / self.scaling.scale)[..., driven]
 

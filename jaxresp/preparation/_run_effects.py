@@ -25,7 +25,7 @@ ROWS_PER_TERM = 3
 ROWS_PER_VARIABLE = 20
 # The first rows' distribution is not fitted to them alone, which makes a deviance scatter more than a chi-square.
 OVERDISPERSION = 1.5
-CONVERGED = 0.05  # in deviance
+CONVERGED, PENALTY = 0.05, 4.0  # in deviance, the second for each coefficient
 # Runs relax if their variance falls at least this many times.
 RELAXED = 3.0
 PADDING, RARE = 32, 0.9
@@ -84,7 +84,7 @@ class Effects(NamedTuple):
         lost = (unknown.T @ np.mean(basis**2, axis=0) / np.diag(moments)[:size]) @ carriers / max(carriers.sum(), 1)
         return cls(
             series.values - (removed - removed.mean(axis=0)) * table.scaling.scale,
-            float(deviance),
+            float(deviance - _spare_lags(moments, size, len(table))),
             np.triu(together).sum(),
             known / (known + unknown + 1e-300),
             float((1 - min(lost, 0.6)) ** -2),
@@ -129,6 +129,14 @@ class _Sums(NamedTuple):
             (covariance + mean * mean.mT).reshape(*shape, *shape[1:]), self.basis, ((0, 1, 3), (0, 2, 4))
         )
         return self.values - cross - cross.T + second.transpose(2, 0, 3, 1).reshape(self.values.shape)
+
+
+def _spare_lags(moments: np.ndarray, size: int, rows: int) -> float:
+    """The penalties, less the deviance, that a shorter autoregression would save. A long one can mimic a level."""
+    logs = np.array([np.linalg.slogdet(moments[:end, :end])[1] for end in range(2 * size, len(moments) + 1, size)])
+    logs -= [np.linalg.slogdet(moments[size:end, size:end])[1] for end in range(2 * size, len(moments) + 1, size)]
+    parameters = np.count_nonzero(moments[:size, :size]) * np.arange(len(logs))[::-1]
+    return max(PENALTY * parameters - rows * (logs - logs[-1]))
 
 
 def _balanced_noise(values: np.ndarray, runs: np.ndarray, sums: _Sums, mean: np.ndarray) -> np.ndarray:
