@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases.linear import PAIR, autoregression, powers
+from scipy.linalg import expm, solve_continuous_lyapunov
 from scipy.stats import multivariate_normal
 from test_structural import codes, holds
 from untidy_records import HORIZON, draw
@@ -220,3 +221,14 @@ def test_a_sample_of_random_untidy_records():
     bands = [(own.response.interval(), case.response) for case, own in cases]
     covered = [((low - 1e-3 <= true) & (true <= high + 1e-3))[1:].mean() for (low, high), true in bands]
     assert sum(false) <= 4 and found.mean() > 0.85 and np.mean(covered) > 0.85
+
+
+def test_times_that_keep_to_no_grid():
+    generator, drift = np.random.default_rng(3), np.array([[-0.3, 0], [0.4, -0.5]])
+    waits, rows = generator.exponential(1, 1500), np.zeros((1500, 2))
+    spread = solve_continuous_lyapunov(drift, -np.eye(2))
+    for row, step in enumerate(expm(drift * waits[1:, None, None]), 1):
+        rows[row] = generator.multivariate_normal(step @ rows[row - 1], spread - step @ spread @ step.T)
+    analysis = jxr.analyze(pd.DataFrame(rows).assign(time=waits.cumsum()))
+    assert analysis.graph.linked.tolist() == LINK and "gaps" in codes(analysis)
+    np.testing.assert_allclose(analysis.response.value, expm(drift * analysis.response.lags[:, None, None]), atol=0.08)

@@ -9,10 +9,17 @@ DAY = 86400.0
 MONTH = 365.2425 / 12 * DAY
 PERIODS = {"week": 7 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 JITTER = 0.35  # of a step
+# With this share of many rows off the grid, there is none. A few such rows are more likely mistakes.
+IRREGULAR, FEWEST_IRREGULAR = 0.1, 100
 
 
-def grid_of(time: np.ndarray, trajectory: np.ndarray, label: str, reading: Reading) -> tuple[np.ndarray, float, str]:
-    """Each row's tick, the step and the step's unit. `label` names the column in messages."""
+def grid_of(
+    time: np.ndarray, trajectory: np.ndarray, label: str, reading: Reading, irregular: bool = False
+) -> tuple[np.ndarray, float, str]:
+    """Each row's tick, the step and the step's unit. `label` names the column in messages.
+
+    If they may be `irregular`, times that keep to no grid are put on a finer one, most of which is then gaps.
+    """
     within, place = np.diff(trajectory) == 0, reading.place
     if (stalls := within & (time[1:] <= time[:-1])).any():
         at = int(np.argmax(stalls)) + 1
@@ -28,6 +35,8 @@ def grid_of(time: np.ndarray, trajectory: np.ndarray, label: str, reading: Readi
     typical = _typical(rises[within])
     ticks = np.where(within, np.rint(rises / typical), 0)
     off_grid = within & (ticks < 4) & (np.abs(rises / typical - ticks) > JITTER)
+    if irregular and len(time) >= FEWEST_IRREGULAR and off_grid.sum() > IRREGULAR * within.sum():
+        return _finer_grid(position, trajectory, float(f"{typical / 2:.1g}"), base)
     if (crowded := within & (ticks == 0)).any() or off_grid.sum() > 0.05 * within.sum():
         at = int(np.argmax(crowded if crowded.any() else off_grid)) + 1
         raise InputError(
@@ -46,6 +55,16 @@ def grid_of(time: np.ndarray, trajectory: np.ndarray, label: str, reading: Readi
     if not base:
         return tick, step, ""
     return tick, 1.0, _period_name(typical if np.mean(rises[within] == typical) > 0.6 else step, base)
+
+
+def _finer_grid(position: np.ndarray, trajectory: np.ndarray, step: float, base: str) -> tuple[np.ndarray, float, str]:
+    """Each row takes the nearest tick, or the next that is free."""
+    if length := next((length for length in PERIODS.values() if base == "second" and length <= step), 0):
+        step = round(step / length) * length
+    runs = np.split(position, 1 + np.flatnonzero(np.diff(trajectory)))
+    late = [np.maximum.accumulate(np.rint((run - run[0]) / step) - np.arange(len(run))) for run in runs]
+    tick = np.concatenate([own + np.arange(len(own)) for own in late]).astype(np.int64)
+    return (tick, 1.0, _period_name(step, base)) if base else (tick, step, "")
 
 
 def is_regular(time: np.ndarray, filled: float = 0.25) -> bool:

@@ -128,13 +128,17 @@ def _record(
 
 
 def _timed(table: Table, axis: Axis, reading: Reading) -> Table:
-    tick, dt, unit = grid_of(axis.time, table.trajectory, axis.columns[0], reading)
+    tick, dt, unit = grid_of(axis.time, table.trajectory, axis.columns[0], reading, axis.certain)
     findings = list(table.findings)
     if len(axis.columns) > 1 or not (names_time(axis.columns[0]) or axis.time.dtype.kind == "M"):
         findings.append(f"The time was read from {listed(axis.columns)}, and not as a variable.")
     if gaps := int(np.count_nonzero(skips := np.diff(tick)[np.diff(table.trajectory) == 0] - 1)):
-        absent = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows"
-        findings.append(Finding("gaps", f"The times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}."))
+        absent, step = f"{skips.sum():,} of {skips.sum() + len(tick):,} rows", unit or f"{dt:g}"
+        findings.append(
+            Finding(
+                "gaps", f"On a grid with a step of {step}, the times skip {absent}, in {gaps:,} gap{'s' * (gaps > 1)}."
+            )
+        )
     return table._replace(tick=tick, time=axis.time, dt=dt, unit=unit or axis.unit, findings=tuple(findings))
 
 
