@@ -51,10 +51,10 @@ def simulate(case):
 def lyapunov(case):
     """Two exponents. The peer takes as many paths and steps, and orthonormalises as often."""
     system, found = case.system(case.parameters), []
-    count, steps = min(2, system.origins.shape[1]), case.horizon * case.samples // 512
+    count, steps = min(2, system.origins.shape[1]), max(1000, case.horizon * case.samples // 512)
     settings = {"count": count, "duration": steps * system.dt, "burn_in": case.burn_in * system.dt}
     yield lambda: found.append(jxr.lyapunov(system, **settings))
-    paths, stride = len(found[0].finite_time), min(steps, round(found[0].window / system.dt / 4))
+    paths, stride = len(found[0].finite_time), max(1, round(found[0].window / system.dt / 4))
     intervals = math.ceil(1.25 * steps / stride)
     yield compiled(lambda key: plain.lyapunov(system, key, paths, count, case.burn_in, intervals, stride), KEY)
 

@@ -113,7 +113,7 @@ def _laid_out(origins: Any, given: bool, window: Window, width: int, rounds: int
         return Chunk(xp.asarray(origins)[paths % len(origins)].T, paths, used, np.int32(0))
     if xp is not np:
         return Chunk(xp.asarray(origins)[picks].swapaxes(1, 2), paths, used, np.int32(0))
-    states = np.zeros((len(picks), origins.shape[1], width), origins.dtype)
+    states = parallel.aligned_zeros((len(picks), origins.shape[1], width), origins.dtype)
     states[:rounds] = origins[picks[:rounds]].swapaxes(1, 2)
     return Chunk(states, paths, used, np.int32(0))
 

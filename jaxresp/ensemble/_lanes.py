@@ -139,19 +139,29 @@ class Lanes:
         """Drawn once, for all the copies of a path."""
         return self.pack_noise(internals.stored(arranged)) if self._unrolled else internals.stored(arranged)
 
-    def _noise_in_loop(self, stream: Stream, time: jax.Array, words: Pack = None) -> Pack:
+    def _words(self, stream: Stream, time: jax.Array) -> tuple[Pack, Pack]:
+        """The bits of weak noise for up to ten steps from `time` on, and for half steps those of their bridge."""
+        if (halved := self.model.halved) is None:
+            return self._arranged(stream.bits(time // PER_WORD)), None
+        bits = lambda stream: self._arranged(stream.bits((time >> halved.astype(jnp.uint32)) // PER_WORD))
+        own = bits(stream)
+        return own, lax.cond(halved, lambda: bits(stream.following()), lambda: jnp.zeros_like(own))
+
+    def _noise_in_loop(self, stream: Stream, time: jax.Array, words: tuple[Pack, Pack] | None = None) -> Pack:
         """From the present `words` of weak noise, if they are known. Half steps follow a Brownian bridge."""
         if not self.system.noise_size:
             return self.pack_noise(jnp.zeros((0, stream.paths.shape[1])))
 
-        def whole() -> Pack:
-            return self._arranged(self._draws(stream, time)) if words is None else increment(words, time % PER_WORD)
+        def draws(time: jax.Array, bridge: bool = False) -> Pack:
+            if words is not None:
+                return increment(words[bridge], time % PER_WORD)
+            return self._arranged(self._draws(stream.following() if bridge else stream, time))
 
         def half() -> Pack:
-            draws, bridge = (self._draws(own, time // 2) for own in (stream, stream.following()))
-            return self._arranged((draws + jnp.where(time % 2 == 0, bridge, -bridge)) * 0.5**0.5)
+            return (draws(time // 2) + jnp.where(time % 2 == 0, 1, -1) * draws(time // 2, bridge=True)) * 0.5**0.5
 
-        return self._finished(whole() if self.model.halved is None else lax.cond(self.model.halved, half, whole))
+        halved = self.model.halved
+        return self._finished(draws(time) if halved is None else lax.cond(halved, half, lambda: draws(time)))
 
     def _on_a_cpu(self, step: Any, carry: Carry, stream: Stream, time: jax.Array, end: jax.Array, limit: int) -> Carry:
         arrays = len(jax.tree.leaves(carry))
@@ -170,7 +180,7 @@ class Lanes:
         def one_word(state: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
             carry, time = state
             stop = jnp.minimum(end, (time // PER_WORD + 1) * PER_WORD)
-            return steps(self._arranged(stream.bits(time // PER_WORD)), carry, time, stop), stop
+            return steps(self._words(stream, time), carry, time, stop), stop
 
         def loop(carry: Carry) -> Carry:
             if self._weak:

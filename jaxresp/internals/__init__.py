@@ -23,6 +23,7 @@ from ._loops import as_one_function as as_one_function
 from ._loops import in_blocks as in_blocks
 from ._loops import step_by_step as step_by_step
 from ._loops import stored as stored
+from ._loops import sum_of_slices as sum_of_slices
 from ._loops import together as together
 from ._rewrite import unrolled as unrolled
 from ._rewrite import with_paths_last as with_paths_last

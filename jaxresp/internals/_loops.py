@@ -21,6 +21,7 @@ Step = Callable[[Carry, jax.Array], Carry]  # takes the time
 # Before jax 0.12, a loop inside `as_one_function` is vectorised only if its arrays make at most this many pairs.
 MOST_OVERLAPS = 120 if jax.__version_info__ < (0, 12) else 10**9
 BLOCKS_PER_CHECK = 16
+MOST_TERMS = 16  # of a sum that is written out
 
 
 def stored(tree: Carry) -> Carry:
@@ -48,6 +49,18 @@ def together(tree: Carry, most: int = 10**9) -> Carry:
             for at, total in zip(group, sums, strict=True):
                 leaves[at] = total.reshape(leaves[at].shape)
     return structure.unflatten(leaves)
+
+
+def sum_of_slices(array: jax.Array, axis: int) -> jax.Array:
+    """`array.sum(axis)`. A CPU adds whole slices as vectors, but reduces an inner axis one number at a time."""
+    while (length := array.shape[axis]) > 1:
+        size = math.ceil(length / MOST_TERMS)
+        whole = length // size * size
+        parts = jnp.split(lax.slice_in_dim(array, 0, whole, axis=axis), length // size, axis)
+        rest = lax.slice_in_dim(array, whole, length, axis=axis)
+        array = jnp.concatenate([sum(parts[1:], parts[0]), rest], axis)
+        array = stored(array) if size > 1 else array
+    return array.squeeze(axis)
 
 
 def as_one_function(function: Callable[[Carry], Carry], carry: Carry) -> Carry:

@@ -18,9 +18,9 @@ from jax.extend import core
 from . import _products
 from ._elementary import vector_form
 from ._jaxprs import bind, interpret, operation_count
+from ._loops import MOST_TERMS
 from ._unroll import ELEMENTWISE, REDUCTIONS
 
-MOST_TERMS = 16  # of a sum that is written out
 HALO = 2  # a rotation by up to this many places is a slice of one padded copy
 # JAX's own rules keep these quick with the paths last.
 HARMLESS = {"pad", "rev", "split", "unstack", "iota", "jit", "custom_jvp_call", "scatter", "dynamic_slice"}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .. import parallel
+from .. import internals, parallel
 from ..dynamics import Stream
 from ..ensemble import MOST_DIFFERENTIATED, Lanes, Model, kernel
 from ._estimators import Tangent
@@ -31,8 +31,8 @@ class Walk:
     def __init__(self, model: Model, words: Any, count: int, width: int) -> None:
         self.model, self.words, self.count, self.width, self.calls = model, words, count, width, 0
 
-    def begin(self, pilot: Any) -> tuple[list[Frames], Any]:
-        """Random frames at typical states, and the steps between orthonormalisations."""
+    def begin(self, pilot: Any, most: int = INTERVALS * LONGEST_INTERVAL) -> tuple[list[Frames], Any]:
+        """Random frames at typical states, and the steps between orthonormalisations, found in about `most` steps."""
         xp, size = jnp if self.model.traced else np, len(pilot)
         vectors = np.random.default_rng(0).standard_normal((2, self.count, size, self.width)).astype(pilot.dtype)
         vectors = vectors * self.model.free[:, None]
@@ -40,6 +40,7 @@ class Walk:
         frames = [Frames(pilot[:, own], first, own) for own, first in zip(paths, vectors, strict=True)]
         frames, stride = self._call(frames, np.arange(INTERVALS) < 1)[0], 1
         for _ in range(1 if self.model.traced else 2):  # the second look sees vectors that have begun to settle
+            stride = xp.minimum(stride, max(most // INTERVALS, 1))
             frames, logs = self._call(frames, stride * np.ones(INTERVALS, int))
             logs = xp.nan_to_num(logs[INTERVALS // 2 :] / stride)
             reach = xp.sqrt((xp.maximum(logs.max(axis=1), 0) - xp.minimum(logs.min(axis=1), 0)) ** 2).mean()
@@ -92,9 +93,7 @@ def stretch(model: Model, words: Any, purpose: Any, counts: Any, frames: Frames)
 def _orthonormal(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Modified Gram-Schmidt on every path at once. A vector that is lost keeps a tiny length."""
     count, tiny = len(vectors), jnp.finfo(vectors.dtype).tiny * 1e4
-    inner: Any = lambda left, right: (
-        sum(jnp.unstack(left * right, axis=-2)) if vectors.shape[1] <= 12 else (left * right).sum(axis=-2)
-    )
+    inner = lambda left, right: internals.sum_of_slices(left * right, -2)
 
     def column(vectors: jax.Array, index: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         length = jnp.sqrt(inner(vectors[index], vectors[index]) + tiny)

@@ -41,6 +41,7 @@ LYAPUNOV = 12  # the purpose of its key
 MOST_WORK = 2e12
 LONGEST_RUN = 2**23
 TRACED_CALLS = 9
+SHORTEST_SETTLING = 256  # steps
 # A delay equation has infinitely many exponents. By default it gives this many more than it has variables.
 BEYOND_THE_VARIABLES = 4
 
@@ -130,7 +131,7 @@ def _plain(
     walk: Walk, starts: Starts, steps: int | None, span: int | None, tolerance: float, patience: Patience, rows: int
 ) -> Lyapunov:
     model, dt, (size, count) = walk.model, walk.model.system.dt, (len(starts.pilot), walk.count)
-    frames, stride = walk.begin(starts.pilot)
+    frames, stride = walk.begin(starts.pilot, max((steps or LONGEST_RUN) // 4, SHORTEST_SETTLING))
     frames, before = walk.advance(frames, math.ceil((steps or 4 * INTERVALS * stride) / 4), stride)
     length, late = steps or INTERVALS * stride, False
     longest = min(LONGEST_RUN, MOST_WORK / (2 * (model.cost + count * size) * count * walk.width))
@@ -161,7 +162,7 @@ def _plain(
         )
         findings.append(Finding("not converged", text))
         warnings.warn(text, stacklevel=5)
-    span = int(span or 4 * stride)
+    span = int(span or min(4 * stride, max(length // 4, 1)))
     error = _step_error(walk, frames, states, summary, max(length // 8, 1), stride, tolerance)
     path = vectors = None
     if rows:

@@ -1,5 +1,6 @@
 """Spreading a batch of work over cores, devices and processes."""
 
+from ._devices import aligned_zeros as aligned_zeros
 from ._devices import backend as backend
 from ._devices import collect as collect
 from ._devices import deal as deal

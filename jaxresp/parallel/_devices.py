@@ -1,6 +1,7 @@
 """One item of a batch on each device. No item talks to another, so the answer does not depend on their number."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from ._processes import gather
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+ALIGNMENT = 64  # bytes
 
 
 def local_devices() -> list[Any]:
@@ -63,6 +65,13 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 def device_memory() -> int:
     """The bytes that an accelerator offers."""
     return (local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that a CPU device uses where it lies, so that pages which nothing touches cost nothing."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 def deal(items: Sequence[Any]) -> Any:
