@@ -1,11 +1,23 @@
-"""Checks of the settings that many verbs share."""
+"""The types and the checks of the settings that many verbs share."""
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    import jax
+    import numpy as np
+    from matplotlib.axes import Axes
+
+# A JAX key, its two unsigned integers, an integer seed, or None for seed 0.
+Key: TypeAlias = "jax.Array | np.ndarray | np.integer | int | None"
+# "auto", "none" or some steps, as `prepare` describes them.
+Adjust: TypeAlias = str | bool | Mapping[str, object] | None
+# Where a plot of several panels goes: one Axes, an Axes for each panel, or None for a new figure.
+Panels: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 
 def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:

@@ -1,9 +1,12 @@
-"""A package imports only from rows below its own, and importing has no side effects."""
+"""A package imports only from rows below its own, no modules import in a circle, and importing has no side effects."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import jaxresp
 
@@ -23,6 +26,7 @@ ROWS = [
 ]
 ROW_OF = {package: row for row, packages in enumerate(ROWS) for package in packages}
 ROOT = Path(jaxresp.__file__).parent
+KNOWN_CIRCLES = {"surrogates"}  # still to be untied
 
 
 def imported_packages(path):
@@ -43,6 +47,38 @@ def test_imports_go_down():
     ]
     assert len(found) > 50
     assert [(str(path), imported) for own, imported, path in found if ROW_OF[imported] >= ROW_OF[own]] == []
+
+
+def import_circle(package):
+    """Modules of a package that import each other, if any. Imports in functions and under TYPE_CHECKING count."""
+    imports = {path.stem: set() for path in package.glob("*.py")}
+    for module, imported in imports.items():
+        for node in ast.walk(ast.parse((package / f"{module}.py").read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == 1:
+                names = [node.module] if node.module else [alias.name for alias in node.names]
+                imported.update(name if name in imports else "__init__" for name in names)
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_no_modules_import_in_a_circle():
+    packages = [path.parent for path in ROOT.glob("*/__init__.py")]
+    assert len(packages) > 15
+    circles = {package.name: import_circle(package) for package in packages if package.name not in KNOWN_CIRCLES}
+    assert {name: circle for name, circle in circles.items() if circle} == {}
+
+
+@pytest.mark.parametrize(
+    "back",
+    ["from .a import x", "from . import a", "def f():\n from .a import x", "if TYPE_CHECKING:\n from .a import x"],
+)
+def test_a_circle_is_found_wherever_its_import_stands(tmp_path, back):
+    for name, text in {"a": "from .b import y", "b": "from .c import z", "c": back, "d": "from .a import x"}.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    assert set(import_circle(tmp_path)) == {"a", "b", "c"}
 
 
 def test_importing_changes_nothing():

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..series import Series
-from ._prepare import without_time
+from ._run import without_time
 
 MOST_MODES = 10
 FRAMES_FOR_A_MODE = 10

@@ -13,6 +13,7 @@ from ..series import Series, as_series, interpolated, screen, taken_out, window_
 from ._cautions import cautions
 from ._cells import cleaned
 from ._cycles import calendar_cycles, given_cycles, spectral_cycles
+from ._field import Field
 from ._options import NOTHING, Steps, steps_of
 from ._ownership import forced_directly
 from ._probe import Probe
@@ -71,14 +72,7 @@ def prepare(series: Any, *, inputs: Iterable[str] = (), adjust: Any = "auto") ->
     )
 
 
-def without_time(series: Series) -> Series:
-    """The anomalies of one run alone, with no screening and no checks."""
-    return remove(series, in_one_run(Probe.of(series, np.zeros(len(series.names), bool)), Steps()), counted=False)
-
-
 def _record_of(data: Any) -> Series:
-    from ._field import Field  # which prepares its own components
-
     series = as_series(data)
     return series if series.field is None else Field(series).series
 

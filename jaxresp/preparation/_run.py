@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..series import Series
 from ._cycles import calendar_cycles, given_cycles, spectral_cycles
 from ._options import Steps
 from ._ownership import drivers, is_imposed, is_multistable
 from ._probe import Probe
 from ._shifts import SHIFT_COST, find_shifts, row_at, shift_term
-from ._terms import Term, crossing, knowing
+from ._terms import Term, crossing, knowing, remove
 from ._trends import MOST_DEGREE, noisy_trend, settles, trend_term, trend_under_smooth, walking_share
 
 
@@ -23,6 +24,11 @@ def in_one_run(probe: Probe, steps: Steps, calendar: bool = True) -> list[Term]:
         if len(lines) != len(first):
             slow = slow_changes(knowing(probe, *lines), steps.trend, steps.shifts)
     return slow + cycles + lines
+
+
+def without_time(series: Series) -> Series:
+    """The anomalies of one run alone, with no screening and no checks."""
+    return remove(series, in_one_run(Probe.of(series, np.zeros(len(series.names), bool)), Steps()), counted=False)
 
 
 def slow_changes(probe: Probe, degree: int | None, times: tuple[Any, ...] | None) -> list[Term]:

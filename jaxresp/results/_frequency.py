@@ -2,13 +2,13 @@
 
 import dataclasses
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from .. import arguments
+from ..arrays import Array
 from ..errors import InputError
-from ._response import CUMULATIVE, Response
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +16,26 @@ if TYPE_CHECKING:
 
 # A response has not died away if its last tenth still reaches this share of its peak, beyond its errors.
 ALIVE = 0.05
+
+
+class Transformable(Protocol):
+    """What the Fourier transform reads of a `Response`."""
+
+    curve: Array
+    scatter: Array
+    draws: Array
+    step_error: Array
+    effects: tuple[str, ...]
+    causes: tuple[str, ...]
+    inputs: tuple[str, ...]
+    step: float
+    unit: str
+    continuous: bool
+
+    @property
+    def value(self) -> Array: ...
+    @property
+    def se(self) -> Array: ...
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -35,14 +55,12 @@ class FrequencyResponse:
     unit: str = ""
 
     @classmethod
-    def of(cls, response: Response, frequencies: Any) -> "FrequencyResponse":
-        if response.quantity.endswith(CUMULATIVE):
-            raise InputError("Take the frequency response of the response itself, not of its cumulative.")
+    def of(cls, response: Transformable, frequencies: Any) -> "FrequencyResponse":
         lags, step, curve = len(response.curve), response.step, np.asarray(response.curve)
         given = np.fft.rfftfreq(2 * lags - 2, step) if frequencies is None else np.array(frequencies, float, ndmin=1)
         if given.ndim != 1 or not ((given >= 0) & (given <= 0.500001 / step)).all():
             raise InputError(f"frequencies must lie between 0 and {0.5 / step:g}, half the rate of the lags.")
-        tail = (np.abs(response.value) - 3 * response.se)[-max(1, len(response.lags) // 10) :].max(axis=0)
+        tail = (np.abs(response.value) - 3 * response.se)[-max(1, len(response.value) // 10) :].max(axis=0)
         if (tail > ALIVE * np.abs(curve).max(axis=0)).any():
             warnings.warn(
                 "The response has not died away by its horizon, which distorts low frequencies.", stacklevel=3

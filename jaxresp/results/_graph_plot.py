@@ -10,15 +10,14 @@ from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.path import Path
 
 from .. import arguments
-from ._graph import Graph
-from ._layout import COLOURS, arrows, circle, ties, weights
+from ._layout import COLOURS, Drawable, arrows, circle, ties, weights
 
 LARGEST_CIRCLE, MOST_ARROWS = 15, 40
 MOST_LABELS, MOST_CELL_LABELS = 60, 30
 SIGNS = {1: "raises", -1: "lowers", 0: "mixed sign"}
 
 
-def plot_graph(graph: Graph, ax: Any, kind: str) -> Any:
+def plot_graph(graph: Drawable, ax: Any, kind: str) -> Any:
     size = len(graph.names)
     if arguments.choice("kind", kind, ("auto", "arrows", "matrix")) == "auto":
         kind = "arrows" if size <= LARGEST_CIRCLE and graph.linked.sum() <= MOST_ARROWS else "matrix"
@@ -29,7 +28,7 @@ def plot_graph(graph: Graph, ax: Any, kind: str) -> Any:
     return ax
 
 
-def _draw_arrows(graph: Graph, ax: Any) -> None:
+def _draw_arrows(graph: Drawable, ax: Any) -> None:
     places, drawn = circle(len(graph.names)), arrows(graph)
     ax.scatter(*places.T, s=130, color="0.2", zorder=3)
     for name, (x, y) in zip(graph.names, places, strict=True):
@@ -55,7 +54,7 @@ def _draw_arrows(graph: Graph, ax: Any) -> None:
     _legend(ax, key, f"Width: {_strengths(graph)}. Number: {_lag(graph)}." if drawn else "No link was found.", 0)
 
 
-def _draw_matrix(graph: Graph, ax: Any) -> None:
+def _draw_matrix(graph: Drawable, ax: Any) -> None:
     size = len(graph.names)
     colours = np.array([to_rgb(COLOURS[sign]) for sign in (-1, 0, 1)])[graph.sign + 1]
     depth = np.where(graph.linked, 0.3 + 0.7 * weights(graph), 0)
@@ -89,16 +88,16 @@ def _legend(ax: Any, key: list[Any], caption: str, height: float) -> None:
     )
 
 
-def _signs(graph: Graph) -> list[int]:
+def _signs(graph: Drawable) -> list[int]:
     return [sign for sign in SIGNS if (graph.sign[graph.linked] == sign).any()]
 
 
-def _strengths(graph: Graph) -> str:
+def _strengths(graph: Drawable) -> str:
     known = graph.strength[graph.linked & np.isfinite(graph.strength)]
     return f"strength, up to {known.max():.3g}" if len(known) else "the same for all"
 
 
-def _lag(graph: Graph) -> str:
+def _lag(graph: Drawable) -> str:
     return f"lag ({graph.unit})" if graph.unit else "lag"
 
 

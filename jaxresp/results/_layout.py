@@ -1,13 +1,32 @@
 """Where a drawing of a graph puts its nodes and arrows, for the plot and the page alike."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ._graph import Graph
-
 # Orange and blue stay apart under every common kind of colour blindness.
 COLOURS = {1: "#c8500a", -1: "#1769aa", 0: "#666666"}
+
+
+class Drawable(Protocol):
+    """What a drawing reads of a `Graph`."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+    @property
+    def unit(self) -> str: ...
+    @property
+    def linked(self) -> np.ndarray: ...
+    @property
+    def directed(self) -> np.ndarray: ...
+    @property
+    def lag(self) -> np.ndarray: ...
+    @property
+    def strength(self) -> np.ndarray: ...
+    @property
+    def sign(self) -> np.ndarray: ...
+    @property
+    def confounded(self) -> np.ndarray | None: ...
 
 
 class Arrow(NamedTuple):
@@ -34,13 +53,13 @@ def circle(size: int) -> np.ndarray:
     return np.column_stack([np.sin(angles), np.cos(angles)])
 
 
-def weights(graph: Graph) -> np.ndarray:
+def weights(graph: Drawable) -> np.ndarray:
     """How heavily to draw each link, up to 1."""
     weight = graph.linked * np.sqrt(np.log(np.maximum(np.nan_to_num(graph.strength, nan=1.02), 1)))
     return weight / max(weight.max(), 0.3)
 
 
-def arrows(graph: Graph, clearance: float = 0.09) -> list[Arrow]:
+def arrows(graph: Drawable, clearance: float = 0.09) -> list[Arrow]:
     """The links, weakest first. Each bends to its own right, so that opposite links do not overlap."""
     places = circle(len(graph.names))
     weight = weights(graph)
@@ -66,7 +85,7 @@ def arrows(graph: Graph, clearance: float = 0.09) -> list[Arrow]:
     return result
 
 
-def ties(graph: Graph) -> list[np.ndarray]:
+def ties(graph: Drawable) -> list[np.ndarray]:
     """`[end, xy]` of each confounded pair. None if they outnumber the nodes: they would then hide the links."""
     pairs = [] if graph.confounded is None else np.argwhere(np.triu(graph.confounded))
     return [circle(len(graph.names))[pair] for pair in pairs] if len(pairs) <= len(graph.names) else []

@@ -17,12 +17,12 @@ from ..errors import InputError
 from . import _derived
 from ._bands import Band, Uncertain
 from ._forcing import OptimalForcing
+from ._frequency import FrequencyResponse
+from ._merging import pooled
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-    from ._frequency import FrequencyResponse
 
 AXES, PARTS = ("effects", "causes"), ("curve", "scatter", "draws", "step_error")
 ORTHOGONAL, SOME_SHOCKS = "response to orthogonal shocks", "response to an orthogonal shock"
@@ -181,10 +181,10 @@ class Response(eqx.Module):
             findings=tuple(dict.fromkeys(self.findings + other.findings)),
         )
 
-    def frequency(self, frequencies: Any = None) -> "FrequencyResponse":
+    def frequency(self, frequencies: Any = None) -> FrequencyResponse:
         """The gain and phase under a steady sine forcing, at frequencies in cycles for each unit of time."""
-        from ._frequency import FrequencyResponse
-
+        if self.quantity.endswith(CUMULATIVE):
+            raise InputError("Take the frequency response of the response itself, not of its cumulative.")
         return FrequencyResponse.of(self, frequencies)
 
     def optimal_forcing(self, lag: float, effects: Iterable[str] | None = None) -> OptimalForcing:
@@ -195,9 +195,12 @@ class Response(eqx.Module):
 
     def merge(self, *others: "Response") -> "Response":
         """One result from independent runs of the same experiment, each with its own key."""
-        from ._merging import merge
-
-        return merge([self, *others])
+        runs = [self, *others]
+        if any(not isinstance(run, Response) or run.keys is None for run in runs):
+            raise InputError("Only sampled results of plain calls of jaxresp.response can be merged.")
+        if len({(run.source, run.effects, run.causes, run.quantity, run.curve.shape) for run in runs}) > 1:
+            raise InputError("These responses come from different systems or settings, so they cannot be merged.")
+        return dataclasses.replace(self, **pooled(runs), findings=())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store it in a file that `jaxresp.load` reads."""

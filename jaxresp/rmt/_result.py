@@ -82,9 +82,9 @@ class AbstractRidgeResult(eqx.Module):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the ROC curve of each point: lines for the theory and dots for an experiment, in the same colours."""
-        from ._plot import plot_roc
+        from ._roc_plot import plot_roc
 
-        return plot_roc(self, ax)
+        return plot_roc(self.to_frame(), self.roc(), isinstance(self, RidgeTheory), ax)
 
     def __repr__(self) -> str:
         if is_traced(self):

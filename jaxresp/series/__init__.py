@@ -19,5 +19,6 @@ from ._screen import interpolated as interpolated
 from ._screen import screen as screen
 from ._screen import usable as usable
 from ._series import Series as Series
+from ._series import SeriesLike as SeriesLike
 from ._series import as_series as as_series
 from ._windows import window_rows as window_rows

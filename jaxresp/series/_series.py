@@ -1,8 +1,8 @@
 """`Series`: a record of several variables, in one or more runs, on a regular grid of time."""
 
 import copy
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,20 @@ from ._table import Table, from_arrays, join_runs
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from numpy.typing import ArrayLike
+
+
+class HasSeries(Protocol):
+    """A result that carries a record, such as a `Field`."""
+
+    @property
+    def series(self) -> "Series": ...
+
+
+# Whatever makes a record. A mapping holds columns, and a sequence rows or runs.
+SeriesLike: TypeAlias = (
+    "Series | HasSeries | ArrayLike | pd.DataFrame | xr.Dataset | Mapping[str, object] | Sequence[object]"
+)
 
 
 class Series:
@@ -66,22 +80,22 @@ class Series:
 
     def __init__(
         self,
-        data: Any,
+        data: SeriesLike,
         *,
         names: Iterable[str] | None = None,
         dt: float | None = None,
         missing: Iterable[float] | None = None,
     ) -> None:
-        data = _unwrapped(data)
-        if isinstance(data, Series):
-            self._set(**vars(data))
+        record = _unwrapped(data)
+        if isinstance(record, Series):
+            self._set(**vars(record))
         else:
-            self._load(table_of(data))
+            self._load(table_of(record))
         if names is not None:
             self._set(names=arguments.variable_names(names, len(self.names)))
         if dt is not None and arguments.positive("dt", dt) != self.dt:
             self._set(dt=float(dt), unit="", time=None)
-        if missing is not None or not isinstance(data, Series):
+        if missing is not None or not isinstance(record, Series):
             self._check_values(missing)
 
     def _load(self, table: Table) -> None:
@@ -100,14 +114,14 @@ class Series:
             )
         self._set(values=values, findings=self.findings + findings)
 
-    def _set(self, **fields: Any) -> None:
+    def _set(self, **fields: object) -> None:
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
                 value = value.view()
                 value.flags.writeable = False
             object.__setattr__(self, name, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Series is immutable. Use series.replace(...).")
 
     def __len__(self) -> int:
@@ -124,7 +138,7 @@ class Series:
     def given(self) -> np.ndarray:
         return self.values if self.baseline is None else self.values + self.baseline
 
-    def replace(self, **fields: Any) -> "Series":
+    def replace(self, **fields: object) -> "Series":
         """A copy with other values for some attributes."""
         other = copy.copy(self)
         other._set(**({"field": None, "baseline": None} if "values" in fields else {}) | fields)
@@ -161,16 +175,16 @@ class Series:
         return frame
 
 
-def as_series(data: Any) -> Series:
+def as_series(data: SeriesLike) -> Series:
     return data if isinstance(data, Series) else Series(data)
 
 
-def _unwrapped(data: Any) -> Any:
+def _unwrapped(data: object) -> object:
     """The record that a result of ours carries, such as a field's modes."""
     return getattr(data, "series", data) if library_of(data) == "jaxresp" else data
 
 
-def table_of(data: Any) -> Table:
+def table_of(data: object) -> Table:
     data = _unwrapped(data)
     if isinstance(data, Table):
         return data
@@ -200,7 +214,7 @@ def _of_subject(table: Table, subject: int) -> Table:
     return table._replace(subjects=(subject,) * (table.trajectory[-1] + 1))
 
 
-def library_of(data: Any) -> str | None:
+def library_of(data: object) -> str | None:
     """What reads this kind of data. Told by module names, so that plain arrays never load pandas or xarray."""
     if isinstance(data, dict) or (isinstance(data, np.ndarray) and data.dtype.names):
         return "pandas"
