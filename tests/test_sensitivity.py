@@ -66,7 +66,7 @@ def test_the_gradient_of_an_average_in_noisy_chaos_matches_the_transfer_operator
     waves = lambda x, p: jnp.cos(x * np.arange(1, 6) / 4 + p[1])
     loss = lambda means: (means**2).sum()
     exact = lambda p: loss(folding_density(p) @ np.cos(GRID[:, None] * np.arange(1, 6) / 4 + p[1]))
-    sampled = lambda p: loss(jxr.average(folding(p), lambda x: waves(x, p), samples=4096))
+    sampled = lambda p: loss(jxr.average(folding(p), lambda x: waves(x, p), samples=32768))
     value, gradient = jax.value_and_grad(sampled)(FOLDING)
     assert value == pytest.approx(exact(FOLDING), abs=0.01)
     assert (np.abs(gradient - slopes(exact, FOLDING)) < np.array([0.02, 0.03, 0.055])).all()  # 4 standard deviations

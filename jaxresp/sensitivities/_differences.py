@@ -161,7 +161,7 @@ def along(study: Study, wanted: Wanted, direction: Array, samples: int, enough: 
         step, stride = xp.where(halve, step / 2, step), last.stride * (1 + longer)
         done = sized & ~longer & (~halve | (last.halvings == MOST_HALVINGS))
         misfit = xp.where(sized & ~longer, stencil.bias, last.misfit)
-        setback = halve & (misfit > last.misfit / 2) & (misfit**2 > 9 * stencil.variance)
+        setback = halve & (misfit > last.misfit / 3) & (misfit**2 > 9 * stencil.variance)
         after = _Search(
             last.tries + 1, last.halvings + halve, step, stride, done, best, misfit, last.setbacks + setback
         )

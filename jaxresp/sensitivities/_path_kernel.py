@@ -79,17 +79,20 @@ def damped(study: Study, *, only_if_needed: bool) -> Damping:
 
 
 def by_path_kernel(study: Study, wanted: Wanted, damping: Damping, samples: int) -> Estimate:
-    """With a window that keeps its bias under the sampling error, which a small run foretells."""
+    """With a window that keeps its bias under the sampling error, which falls as 1 / sqrt(samples).
+
+    Where errors are kept, a small run foretells how precise the answer will be.
+    """
     if not wanted.errors or damping.matrix is None or samples <= PILOT:
-        return by_adjoint(study, wanted, damping, samples)
-    trial = by_adjoint(study.independent(0), wanted, damping, PILOT)
+        return by_adjoint(study, wanted, damping, samples, USUAL_WINDOW + np.log10(max(samples / PILOT, 1)) / 2)
+    trial = by_adjoint(study.independent(0), wanted, damping, PILOT, USUAL_WINDOW)
     with np.errstate(all="ignore"):
         clear = np.nan_to_num(trial.value**2 / trial.variance).max() - 2 * np.log(trial.value.size)
         window = np.log10(0.6 * np.sqrt(max(clear, 1) * samples / PILOT)).clip(SHORTEST_WINDOW, LONGEST_WINDOW)
     return by_adjoint(study, wanted, damping, samples, window)
 
 
-def by_adjoint(study: Study, wanted: Wanted, damping: Damping, samples: int, window: float = USUAL_WINDOW) -> Estimate:
+def by_adjoint(study: Study, wanted: Wanted, damping: Damping, samples: int, window: float) -> Estimate:
     """NaN if the damping is not sound, or a stretch would not fit in memory."""
     model, found, xp, size = study.model, study.survey, study.survey.xp, len(study.starts.pilot)
     is_damped = np.False_ if damping.matrix is None else (damping.matrix != 0).any()
@@ -129,7 +132,7 @@ def by_added_noise(study: Study, wanted: Wanted, samples: int) -> Estimate:
         states = settle(noisy, study.words, study.starts.pilot, 2 * found.memory, stagger=False)
         starts = study.starts._replace(pilot=states)
         other = Study(noisy, study.words, starts, survey(noisy, study.words, states, 4 * found.memory))
-        return by_adjoint(other, wanted, damped(other, only_if_needed=True), samples)._replace(level=None)
+        return by_adjoint(other, wanted, damped(other, only_if_needed=True), samples, USUAL_WINDOW)._replace(level=None)
 
     both = study.each(estimate, xp.asarray(ADDED))
     share = 1 / ((ADDED[1] / ADDED[0]) ** 2 - 1)
