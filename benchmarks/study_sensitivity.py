@@ -182,12 +182,23 @@ class Chen(eqx.Module):
         return jnp.stack([a * (y - x), (c - a - z) * x + c * y, x * y - b * z])
 
 
+class ShimizuMorioka(eqx.Module):
+    p: jax.Array
+
+    def __call__(self, state):
+        (x, y, z), (alpha, damping) = state, self.p
+        return jnp.stack([y, x - damping * y - x * z, x**2 - alpha * z])
+
+
 def coverage_held_out():
-    """These two were chosen after the method was fixed."""
+    """Ikeda's map and the Shimizu-Morioka flow are held out. Chen's mean has no derivative, and should be flagged."""
     ikeda, power = lambda p: jxr.Map(Ikeda(p), np.array([0.1 + 0j]), noise=0.05), lambda z: abs(z[0]) ** 2
     point = np.array([1.0, 0.7])
     covered("noisy Ikeda map", ikeda, power, point, *long_differences(ikeda, power, point, [0.01, 0.005], 2**18))
-    chen, height = lambda p: jxr.ODE(Chen(p), [-3.0, 2.0, 20.0], dt=0.004), lambda x: x[2]
+    flow, point = lambda p: jxr.ODE(ShimizuMorioka(p), [0.1, 0.1, 0.5], dt=0.1), np.array([0.45, 0.9])
+    height = lambda x: x[2]
+    covered("Shimizu-Morioka", flow, height, point, *long_differences(flow, height, point, [0.01, 0.02], 4096))
+    chen = lambda p: jxr.ODE(Chen(p), [-3.0, 2.0, 20.0], dt=0.004)
     point = np.array([35.0, 3.0, 28.0])
     covered("Chen's flow", chen, height, point, *long_differences(chen, height, point, [0.25, 0.1, 0.15], 4096))
 

@@ -69,7 +69,7 @@ def test_the_gradient_of_an_average_in_noisy_chaos_matches_the_transfer_operator
     sampled = lambda p: loss(jxr.average(folding(p), lambda x: waves(x, p), samples=32768))
     value, gradient = jax.value_and_grad(sampled)(FOLDING)
     assert value == pytest.approx(exact(FOLDING), abs=0.01)
-    assert (np.abs(gradient - slopes(exact, FOLDING)) < np.array([0.02, 0.03, 0.055])).all()  # 4 standard deviations
+    np.testing.assert_allclose(gradient, slopes(exact, FOLDING), atol=0.025)  # 5 standard deviations
 
 
 def test_an_average_works_under_jit_and_has_no_second_derivative():

@@ -103,8 +103,29 @@ class _Search(NamedTuple):
     stride: Array
     done: Array
     best: _Stencil
-    misfit: Array  # [output], at the last step
-    setbacks: Array  # [output]: the halvings that left a clear misfit, which on a smooth curve falls fourfold
+    roughness: "_Roughness"
+
+
+class _Roughness(NamedTuple):
+    """What the steps that left a clear misfit have shown. The arrays end with the axis of outputs."""
+
+    step: Array  # the last one
+    misfit: Array
+    setbacks: Array  # how often it failed to fall as on a smooth curve, where it goes as the square of the step
+    slopes: Array  # [3, output]: their number, their sum, and the sum of their squares
+
+    def after(self, step: Array, stencil: _Stencil, usable: Array) -> "_Roughness":
+        xp = namespace(self, stencil, usable)
+        clear = usable & (stencil.bias > 3 * stencil.variance**0.5 + NEGLIGIBLE * xp.abs(stencil.value))
+        setbacks = self.setbacks + (clear & (stencil.bias > self.misfit * (step / self.step) ** 1.5))
+        slopes = self.slopes + xp.where(clear, xp.stack([1 + 0 * stencil.value, stencil.value, stencil.value**2]), 0)
+        return _Roughness(
+            xp.where(clear, step, self.step), xp.where(clear, stencil.bias, self.misfit), setbacks, slopes
+        )
+
+    def spread_about(self, value: Array) -> Array:
+        count, total, squares = self.slopes
+        return ((squares - 2 * total * value + count * value**2).clip(0) / count.clip(1)) ** 0.5
 
 
 def time_average(study: Study, samples: int) -> tuple[Array, Array]:
@@ -160,23 +181,21 @@ def along(study: Study, wanted: Wanted, direction: Array, samples: int, enough: 
         halve = sized & ~longer & ~(stencil.bias <= floor).all()
         step, stride = xp.where(halve, step / 2, step), last.stride * (1 + longer)
         done = sized & ~longer & (~halve | (last.halvings == MOST_HALVINGS))
-        misfit = xp.where(sized & ~longer, stencil.bias, last.misfit)
-        setback = halve & (misfit > last.misfit / 3) & (misfit**2 > 9 * stencil.variance)
-        after = _Search(
-            last.tries + 1, last.halvings + halve, step, stride, done, best, misfit, last.setbacks + setback
-        )
+        roughness = last.roughness.after(last.step, stencil, ~longer)
+        after = _Search(last.tries + 1, last.halvings + halve, step, stride, done, best, roughness)
         return jax.tree.map(lambda new, old: new.astype(old.dtype), after, last)
 
     step, stride, unknown = np.asarray(1 / 8, floats), _stride(study), np.full(len(wanted.weights), np.nan, floats)
     if not model.traced and samples > 2 * PILOT:  # a small run finds the first step sooner
         step = shrunk(step, run(step, stride, PILOT))
     blank = _Stencil(unknown, np.tile(unknown, (min(study.groups(values), samples), 1)), unknown, features.level[:, 0])
-    first = _Search(np.int32(0), np.int32(0), step, stride, np.False_, blank, unknown, np.zeros(len(unknown), np.int32))
+    smooth = _Roughness(unknown, unknown, np.zeros(len(unknown), np.int32), np.zeros((3, len(unknown)), floats))
+    first = _Search(np.int32(0), np.int32(0), step, stride, np.False_, blank, smooth)
     with np.errstate(all="ignore"):
-        last = iterate(lambda last: ~last.done & (last.tries < MOST_TRIES), attempt, first, model.traced)
-    best = last.best
-    rough = (last.setbacks >= 2) & (best.error > REMARKABLE * xp.abs(best.value))
-    return Estimate(best.value, best.scatter, best.bias, rough, best.level)
+        *_, best, found = iterate(lambda last: ~last.done & (last.tries < MOST_TRIES), attempt, first, model.traced)
+    rough = (found.setbacks >= 2) & (best.error > REMARKABLE * xp.abs(best.value))
+    bias = xp.where(rough, xp.maximum(best.bias, found.spread_about(best.value)), best.bias)
+    return Estimate(best.value, best.scatter, bias, rough, best.level)
 
 
 def _stencil(study: Study, wanted: Wanted, moments: Moments, step: Array) -> tuple[_Stencil, Array]:
