@@ -12,7 +12,7 @@ from ._design import Design
 from ._inference import Block
 from ._noise import mean_variance
 from ._search import Equation, Scores
-from ._terms import Term, linear, varied
+from ._terms import SHAPES, Term, linear, varied, varies
 
 # An equation's joint posterior holds about this many terms. The others enter by their score tests.
 FEWEST_TERMS, MOST_TERMS = 12, 110
@@ -51,7 +51,14 @@ class Candidates(NamedTuple):
         # Where anything varies with the context, the bands allow that the rest may.
         functions = len(design.functions) * bool(account.knowledge.varying and account.knowledge.driven[effect])
         varying = [term for own in equation.terms for term in varied(own, functions)]
-        terms = [*equation.terms, *equation.runners_up[: FEWEST_TERMS // 2], *best, *within, *varying]
+        # Where a link is curved, they allow for other curves.
+        shapes = [
+            (term[0]._replace(shape=shape),)
+            for term in equation.terms
+            if len(term) == 1 and term[0].shape and not varies(term)
+            for shape in range(len(SHAPES))
+        ]
+        terms = [*equation.terms, *shapes, *equation.runners_up[: FEWEST_TERMS // 2], *best, *within, *varying]
         terms = list(dict.fromkeys(terms))
         (sums, means), active = equation.sums(design, terms), len(equation.terms)
         fitted = ridge(sums[:active, :active], sums[:active])

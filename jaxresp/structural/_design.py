@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +13,7 @@ from ._terms import Term, shaped, varies
 
 # The rows of one batch, whose columns then stay in cache.
 BATCH = 8192
+CACHED_VALUES = 2**21
 
 SAMPLED_ROWS = 4000
 FEWEST_VALUES = 12  # a variable with no more than this holds events or counts
@@ -76,14 +77,25 @@ class Design:
     def columns(self, terms: Sequence[Term], rows: slice = slice(None)) -> np.ndarray:
         """`[term, row]`."""
         columns = np.zeros((len(terms), len(self.known[0, rows])))
-        for window in self.windows:
-            known, factor = {}, lambda at, window=window: at.of(window[at.lag, at.variable, rows])
+        for at in range(len(self.windows)):
+            known, factor = {}, lambda own, at=at: self._shaped(at, *own[:3], rows.start, rows.stop)
             for column, term in zip(columns, terms, strict=True):
                 column += product(term, factor, known)
         for column, term in zip(columns, terms, strict=True):
             if varies(term):
                 column *= self.functions[term[0].function - 1, rows]
         return columns / len(self.windows) if len(self.windows) > 1 else columns
+
+    @functools.cached_property
+    def _shaped(self) -> Callable[..., np.ndarray]:
+        """One factor in some rows of one window. The same few are asked for again and again."""
+        windows = self.windows
+
+        @functools.lru_cache(CACHED_VALUES // self.known.shape[1])
+        def column(at: int, variable: int, lag: int, shape: int, start: int | None, stop: int | None) -> np.ndarray:
+            return shaped(shape, windows[at][lag, variable, start:stop])
+
+        return column
 
     def batches(self) -> list[slice]:
         return [slice(first, first + BATCH) for first in range(0, self.known.shape[1], BATCH)]

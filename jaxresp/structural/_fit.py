@@ -94,9 +94,8 @@ def fit_structure(
             account = _on_all_rows(account, Layout.of(record, scaling, reach, context).design(reach))
         posterior, found = _weighed(account, scores, fdr)
         advance(1)
-        model, slopes = system_of(
-            series, account, posterior, kept_terms(account, posterior, found.probable), drawn, key
-        )
+        smooth = posterior if account.is_exact else posterior.with_smooth_curves()
+        model, slopes = system_of(series, account, smooth, kept_terms(account, smooth, found.probable), drawn, key)
     rows = max(equation.noise.rows for equation in account.equations)
     return Structure(series, account, links_of(account, posterior, found, slopes), model, slopes, rows)
 

@@ -21,6 +21,7 @@ STEPS = np.geomspace(0.7, 0.12, 20)
 PRIOR_LINKS, PRIOR_COEFFICIENTS = 2.0, 6.0
 REPEATS = 10  # among many weak links the share of linked pairs converges slowly, and its step is cheap
 UNLIKELY = 0.002  # a term that is less probable is in no draw
+SURELY_CURVED = 0.95
 CERTAIN = 50.0  # log-odds
 
 
@@ -57,6 +58,17 @@ class Posterior(NamedTuple):
         size = knowledge.node.max() + 1
         typical = Slab.of(middle, weights[:, :1])
         return cls(candidates, slab, odds, present, links.reshape(size, size), tree.linked, tree.kind_weights, typical)
+
+    def with_smooth_curves(self) -> "Posterior":
+        """No curve is exactly one of the shapes. So where a value surely acts through one, each shape has a part."""
+        terms, effects = self.candidates.terms, self.candidates.effects.tolist()
+        single = np.array([len(term) == 1 and not varies(term) for term in terms])
+        places = np.unique(
+            [(at, *term[0][:2]) for at, term in zip(effects, terms, strict=True)], axis=0, return_inverse=True
+        )[1]
+        curved = single & np.array([term[0].shape != LINEAR for term in terms])
+        sure = single & (np.bincount(places, self.present * curved)[places] > SURELY_CURVED)
+        return self._replace(odds=np.where(sure, CERTAIN, self.odds), present=np.where(sure, 1, self.present))
 
     def draws(self, kept: np.ndarray, count: int, generators: list[np.random.Generator]) -> np.ndarray:
         """`[1 + draw, term]`: the mean and the draws, in standard units, if only the `kept` terms can be present."""

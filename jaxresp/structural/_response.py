@@ -47,11 +47,13 @@ def simulated_response(
     most = max(DRAWN_VALUES // ((steps + 1) * size**2 * len(starts)), FEWEST_DRAWS)
     most = min(most, most_draws(steps, size)) * drawn
     instant, recursions = reduced(fit.slopes.by_phase[: 1 + most], model.kind == "flow")
+    # The mean slopes' response errs by about the slopes' variance, which may be far within the error of the fit.
+    uneven = model.curved and fit.slopes.variance.sum(axis=1).max() > fit.rows**-0.5
     parts = {}
     for at, (label, own) in enumerate(starts.items()):
         curves = linear_responses(model.context, instant, recursions, own, steps)[..., :size, :size]
         parts[label] = Estimate(curves[0], curves[0] ** 2, curves[1:] - curves[0], curves[:0], 1)
-        if model.curved:
+        if uneven:
             generators = [numpy_generator(key, at, stream) for stream in (1, 2)]
             parts[label] = _along_paths(fit, parts[label], own, life, len(starts), generators)
     parts = {label: _beyond_the_record(own, fit.rows, numpy_generator(key, 0, 4)) for label, own in parts.items()}
@@ -81,7 +83,7 @@ def _response(model: StructuralModel, estimate: Estimate) -> Response:
         effects=model.names,
         causes=model.names,
         step=model.dt,
-        methods=("tangent" if model.curved else "markov",),
+        methods=("tangent" if len(scatter) else "markov",),
         **spread,
         mean_square=squares * units**2,
         kick=model.scaling.scale * NUDGE,

@@ -15,6 +15,7 @@ class Slopes(NamedTuple):
     by_phase: np.ndarray  # the mean, `[1 + draw, phase, ...]`. Without a context there is one phase.
     mean: np.ndarray  # of the estimate, over all phases
     typical: np.ndarray  # the root mean square, for the estimate
+    variance: np.ndarray  # likewise, what of its square depends on the state
     best: np.ndarray  # of the best linear fit to the estimate, which is stable if the record is
 
     @classmethod
@@ -35,7 +36,7 @@ class Slopes(NamedTuple):
             coefficients.linear[0].copy(),
         )
         places = [{at.lag * mechanism.size + at.variable for at in term} for term in mechanism.terms]
-        windows = windows.copy()
+        windows, variance = windows.copy(), 0 * mean
         for place in sorted(set().union(*places)):
             own = [at for at, used in enumerate(places) if place in used]
             terms, weights = [mechanism.terms[at] for at in own], coefficients.curved[..., own]
@@ -47,6 +48,9 @@ class Slopes(NamedTuple):
             by_function[..., place] += np.moveaxis(
                 weights @ (slopes.mean(axis=1)[:, None] * np.eye(1 + len(table))[functions]), -1, 0
             )
+            variance[:, place] = (weights[0] @ (slopes * (functions == 0)[:, None])).var(axis=1) + (
+                weights[0] ** 2 * (functions > 0)
+            ) @ slopes.var(axis=1)
             slopes[functions > 0] *= context[functions[functions > 0] - 1]
             mean[:, place] += weights[0] @ slopes.mean(axis=1)
             typical[:, place] = np.sqrt(
@@ -56,4 +60,4 @@ class Slopes(NamedTuple):
             both = np.cov(windows[used], mechanism.given(context).columns([term], windows, 0))
             best[:, used] += np.outer(coefficients.curved[0, :, at], np.linalg.pinv(both[:-1, :-1]) @ both[:-1, -1])
         by_phase = np.einsum("fp,fd...->dp...", np.vstack([np.ones(table.shape[1]), table]), by_function)
-        return cls(by_phase, mean, typical, best)
+        return cls(by_phase, mean, typical, variance, best)

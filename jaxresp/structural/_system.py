@@ -17,7 +17,7 @@ from ._slopes import Slopes
 from ._terms import depth, is_linear, varies
 
 # A curved term or a further lag joins the model if it is this probable, or is the best of a link that was found.
-WORTH_A_TERM = 0.4
+WORTH_A_TERM, WORTH_A_SHAPE = 0.4, 0.02
 # The record's windows from which paths start, and the numbers that they may hold.
 MOST_WINDOWS, WINDOW_VALUES = 16_128, 2_000_000
 # The numbers that the draws of the coefficients may hold.
@@ -31,13 +31,14 @@ def kept_terms(account: Account, posterior: Posterior, found: np.ndarray) -> np.
     for at in np.argsort(posterior.present, kind="stable").tolist():
         best |= {(node[effects[at]], node[factor.variable]): at for factor in terms[at]}
     kept[[at for pair, at in best.items() if min(pair) >= 0 and (found[pair] or pair[0] == pair[1])]] = True
-    # Shapes that stand in for each other share their probability, so the mode's own count too.
-    kept |= np.concatenate([block.mode != 0 for block in posterior.candidates.blocks]) & (
-        posterior.present > WORTH_A_TERM / 8
-    )
+    # Shapes that stand in for each other share their probability, so a pair's curved terms count together.
+    curved = np.array([not (is_linear(term) or varies(term)) for term in terms])
+    pairs = effects * len(node) + [term[0].variable for term in terms]
+    together = np.bincount(pairs, posterior.present * curved)[pairs]
+    kept |= curved & (together > WORTH_A_TERM) & (posterior.present > WORTH_A_SHAPE)
     kept &= account.knowledge.driven[effects]
     depths = np.array([depth(term) for term in terms])
-    return kept | np.array([is_linear(term) or varies(term) for term in terms]) & (depths <= depths[kept].max())
+    return kept | ~curved & (depths <= depths[kept].max())
 
 
 def system_of(
