@@ -156,7 +156,7 @@ def test_the_machine_lowers_for_accelerators(platform):
     arguments = _machine.workspace(64), np.zeros((64, _machine.ROWS), np.float32)
     plan = program.plan(np.arange(1), program.constants)
     exported = jax.export.export(
-        jax.jit(lambda work, data, plan: _machine.machine((), platform)(work, data, _machine.Plan(*plan))),
+        jax.jit(lambda work, data, plan: _machine.machine((), platform)(work, data, _machine.Instructions(*plan))),
         platforms=[platform],
     )(*arguments, tuple(plan))
     assert exported.platforms == (platform,) and "f64" not in exported.mlir_module()

@@ -13,7 +13,7 @@ from jaxresp import storage
 from jaxresp.symbolic import Operator, _machine
 from jaxresp.symbolic._operators import SIN
 from jaxresp.symbolic._polish import polish
-from jaxresp.symbolic._problem import Problem
+from jaxresp.symbolic._problem import RegressionProblem
 from jaxresp.symbolic._tree import add, call, variable
 
 x0, x1, x2 = sympy.symbols("x0:3")
@@ -62,7 +62,7 @@ def test_many_rows_reveal_what_a_sample_cannot():
 def test_skewed_noise_does_not_pull_the_choice_towards_the_median():
     x = np.random.default_rng(0).uniform(-1, 1, 100_000)
     skewed = np.sin(4 * x) * (np.random.default_rng(1).exponential(size=len(x)) - 1)
-    rows = Problem(x[None], x + skewed, np.ones(len(x)))
+    rows = RegressionProblem(x[None], x + skewed, np.ones(len(x)))
     line, wavy = variable(0), add([(1.0, variable(0)), (1.0, call(SIN, add([(4.0, variable(0))])))])
     assert polish(line, rows).length < polish(wavy, rows).length
 

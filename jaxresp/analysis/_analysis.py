@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..outputs import write_outputs
-from ..report import Curves, links_of, page, spreadsheet
+from ..report import BandedCurves, links_of, page, spreadsheet
 from ..results import Graph, ModelCheck, Response, Scenario
 from ..series import Series
 from ..surrogates import AbstractSurrogate
@@ -53,7 +53,7 @@ class Analysis:
         """The links, best supported first, each with the peak of its response and that peak's 95% interval."""
         import pandas as pd
 
-        links = links_of(self.graph, Curves.of(self.response))
+        links = links_of(self.graph, BandedCurves.of(self.response))
         return pd.DataFrame({column: [getattr(link, column) for link in links] for column in COLUMNS})
 
     def counterfactual(self, *, hold: Mapping[str, Any]) -> Scenario:

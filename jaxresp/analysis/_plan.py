@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..findings import Finding
 from ..preparation import prepare
 from ..rmt._network import Decomposition, decompose
-from ..rmt._planning import FEWEST, MOST, Study, best_design, best_penalty, fewest_samples, weakest_link
+from ..rmt._planning import FEWEST, MOST, PowerStudy, best_design, best_penalty, fewest_samples, weakest_link
 from ..rmt._settings import MOST_LAG, largest_record_penalty, shortest_record
 from ..series import as_series, screen
 from ..systems._network import MOST_VARIABLES, RandomNetwork
@@ -87,7 +87,7 @@ def plan(
     penalty = None if penalty is None else arguments.positive("penalty", penalty)
     lag, record = arguments.count("lag", lag, most=MOST_LAG), pilot is not None if record is None else bool(record)
     networks, scale, findings = _networks(pilot, size, connectivity, eps, kind, matrix, sigma, key)
-    study = Study(_telling(networks, lag, links), goal, errors, lag, links, record, key_words(key, 2))
+    study = PowerStudy(_telling(networks, lag, links), goal, errors, lag, links, record, key_words(key, 2))
     study, count, penalty, notes = (_record_design if record else _pairs_design)(study, target, samples, penalty)
     outcomes = study.outcomes(count, penalty)
     threshold = float(outcomes["threshold"][0])
@@ -142,14 +142,14 @@ def _pool(size: int) -> int:
 def _telling(networks: list[Decomposition], lag: int, links: Any) -> tuple[Decomposition, ...]:
     """The networks that have both links and absent links. If none has, the theory will say so of the first."""
     size = len(networks[0].network.matrix)
-    return tuple(each for each in networks if 0 < each.lagged(lag, links).links.sum() < size * (size - 1)) or (
+    return tuple(each for each in networks if 0 < each.propagator(lag, links).links.sum() < size * (size - 1)) or (
         networks[0],
     )
 
 
 def _pairs_design(
-    study: Study, target: float, samples: int | None, penalty: float | None
-) -> tuple[Study, int, float, tuple[str, ...]]:
+    study: PowerStudy, target: float, samples: int | None, penalty: float | None
+) -> tuple[PowerStudy, int, float, tuple[str, ...]]:
     size = study.size
     count, penalty = _search(study, study, target, samples, penalty, 2 * size)
     if size < SMALL and _affordable(simulated := _simulated(study), count):
@@ -159,8 +159,8 @@ def _pairs_design(
 
 
 def _record_design(
-    study: Study, target: float, samples: int | None, penalty: float | None
-) -> tuple[Study, int, float, tuple[str, ...]]:
+    study: PowerStudy, target: float, samples: int | None, penalty: float | None
+) -> tuple[PowerStudy, int, float, tuple[str, ...]]:
     """The theory's rule for one record holds in a narrow range, so simulation takes over wherever it is affordable."""
     size, simulated = study.size, _simulated(study)
     shortest = max(math.ceil(shortest_record(each.network)) for each in study.networks)
@@ -186,7 +186,13 @@ def _record_design(
 
 
 def _search(
-    rough: Study, fine: Study, target: float, samples: int | None, penalty: float | None, start: int, most: int = MOST
+    rough: PowerStudy,
+    fine: PowerStudy,
+    target: float,
+    samples: int | None,
+    penalty: float | None,
+    start: int,
+    most: int = MOST,
 ) -> tuple[int, float]:
     """The penalty matters little near its best, so the rough study chooses it and the fine one counts the samples."""
     if samples is not None:
@@ -202,13 +208,13 @@ def _rounded(penalty: float) -> float:
     return float(f"{penalty:.2g}")
 
 
-def _simulated(study: Study) -> Study:
-    links = sum(each.lagged(study.lag, study.links).links.sum() for each in study.networks)
+def _simulated(study: PowerStudy) -> PowerStudy:
+    links = sum(each.propagator(study.lag, study.links).links.sum() for each in study.networks)
     direct = sum(np.count_nonzero(each.network.matrix) - len(each.network.matrix) for each in study.networks)
     repeats = min(POOLED_LINKS / max(min(links, 2 * direct), 1), MOST_DATA_SETS / len(study.networks))
     return dataclasses.replace(study, repeats=max(4, round(repeats)))
 
 
-def _affordable(study: Study, samples: int) -> bool:
+def _affordable(study: PowerStudy, samples: int) -> bool:
     size = study.size
     return len(study.networks) * study.repeats * samples * size * (1 + size / 200) <= MOST_DRAWS

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import arguments
 from ..dynamics import key_words
-from ..rmt._planning import FEWEST, Study
+from ..rmt._planning import FEWEST, PowerStudy
 from ..rmt._scores import FDR
 from ..rmt._settings import shortest_record
 
@@ -44,7 +44,7 @@ class Plan:
     spread: tuple[float, float]
     scale: np.ndarray | None
     findings: tuple[str, ...]
-    study: Study
+    study: PowerStudy
 
     @property
     def matrices(self) -> tuple[np.ndarray, ...]:
@@ -54,7 +54,7 @@ class Plan:
     def check(self, repeats: int = 100, *, key: Any = None) -> dict[str, float]:
         """What these samples, penalty and threshold reach, on about `repeats` newly simulated data sets."""
         each = max(2, -(-arguments.count("repeats", repeats, 2, 10**6) // len(self.study.networks)))
-        study = dataclasses.replace(self.study, repeats=each, words=key_words(key, 5))
+        study = dataclasses.replace(self.study, repeats=each, key=key_words(key, 5))
         outcomes = study.outcomes(self.samples, self.penalty, self.threshold)
         return {name: float(outcomes[name].mean()) for name in ("auc", "detection", "fdr", "false_positive")}
 

@@ -1,18 +1,18 @@
 """`cross_map`: convergent cross mapping."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from .. import arguments
+from ..arguments import Adjust, Key
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..findings import Finding
 from ..parallel import progress, spread
-from ..results import Curves, Graph
-from ..series import Series, as_series, usable, window_rows
+from ..results import Graph, PairCurves
+from ..series import Series, SeriesLike, as_series, usable, window_rows
 from ._neighbours import BATCH
 from ._question import Links, Question
 from ._simplex import (
@@ -32,7 +32,7 @@ ROWS_PER_DIMENSION = 10
 
 
 def cross_map(
-    series: Any,
+    series: SeriesLike,
     *,
     dimension: int | str = "auto",
     delay: int | str = "auto",
@@ -45,8 +45,8 @@ def cross_map(
     targets: Iterable[str] | None = None,
     require: Links = (),
     forbid: Links = (),
-    adjust: Any = "auto",
-    key: Any = None,
+    adjust: Adjust = "auto",
+    key: Key = None,
 ) -> Graph:
     """Convergent cross mapping (Sugihara et al. 2012), for weakly coupled deterministic dynamics.
 
@@ -131,7 +131,7 @@ def cross_map(
         memory=1 + (dimensions[-1] - 1) * delay,
         rows=len(rows),
         findings=[Finding("embedding", text), *test.findings()],
-        over_library=Curves(np.array([*sizes, len(rows)]), np.concatenate([curves, score[None]]) * asked),
+        over_library=PairCurves(np.array([*sizes, len(rows)]), np.concatenate([curves, score[None]]) * asked),
     )
 
 
@@ -157,8 +157,8 @@ def _embedded(
             f"windows, and the record has {len(rows_of(least))}."
         )
     dimensions = [least] * len(effects)
-    roomy = lambda own: len(rows_of(own + 1)) >= max(needed(own), len(rows_of(2)) / 2)
-    if dimension == "auto" and (most := next(filter(roomy, range(LARGEST_DIMENSION, 2, -1)), None)):
+    has_enough_rows = lambda own: len(rows_of(own + 1)) >= max(needed(own), len(rows_of(2)) / 2)
+    if dimension == "auto" and (most := next(filter(has_enough_rows, range(LARGEST_DIMENSION, 2, -1)), None)):
         later = rows_of(most + 1)
         trial = lambda at: Manifold.of(values[:, at], later - delay, times[later], most, delay, window)
         dimensions = list(spread(lambda at: best_dimension(trial(at), values[later, at]), effects))
@@ -170,8 +170,8 @@ def _embedded(
 def _sizes(libraries: Iterable[int] | None, manifolds: list[Manifold]) -> list[int]:
     rows = len(manifolds[0].times)
     least = max(len(manifold.points) for manifold in manifolds) + 2 + 2 * manifolds[0].window
-    if libraries is None:
-        libraries = np.geomspace(min(2 * least, (least + rows) / 2), rows, SIZES, endpoint=False).astype(int).tolist()
+    usual = np.geomspace(min(2 * least, (least + rows) / 2), rows, SIZES, endpoint=False).astype(int)
+    libraries = map(int, usual) if libraries is None else libraries
     return sorted({arguments.count("Each library", size, least, rows) for size in libraries} - {rows})
 
 

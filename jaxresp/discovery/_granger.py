@@ -2,21 +2,21 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc
 
 from .. import arguments
+from ..arguments import Adjust
 from ..fitting import choose_lags, ridge
-from ..results import Curves, Graph
-from ..series import Lagged, as_series, usable
+from ..results import Graph, PairCurves
+from ..series import Lagged, SeriesLike, as_series, usable
 from ._question import Groups, Links, Question
 from ._spectral import spectra
 
 
 def granger(
-    series: Any,
+    series: SeriesLike,
     *,
     lags: int | str = "auto",
     conditional: bool = True,
@@ -28,10 +28,12 @@ def granger(
     targets: Iterable[str] | None = None,
     require: Links = (),
     forbid: Links = (),
-    adjust: Any = "auto",
+    adjust: Adjust = "auto",
 ) -> Graph:
     """Granger's F test for all pairs, from one Gram matrix. For groups it is Rao's F for Wilks's ratio.
 
+    For one effect, `F = ((RSS without the cause - RSS) / q) / (RSS / dof)`, for `q` tested coefficients of a vector
+    autoregression (Granger 1969). A unit root gets one more lag, which is not tested (Toda and Yamamoto 1995).
     It assumes linear links and noise of a constant size. `discover` does not.
 
     Args:
@@ -47,6 +49,9 @@ def granger(
         require: Pairs `(cause, effect)` that are known to be linked.
         forbid: Pairs `(cause, effect)` that are known not to be.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" gives the textbook test.
+
+    Returns:
+        The `Graph`. Its `score` is the root of the likelihood-ratio statistic, and `strength` the ratio of the two RSS.
     """
     series = as_series(series)
     question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
@@ -76,7 +81,7 @@ def granger(
         sign=sign,
         memory=lags,
         rows=len(table),
-        over_frequency=Curves(cycles / series.dt, spectrum * (question.tested | question.required))
+        over_frequency=PairCurves(cycles / series.dt, spectrum * (question.tested | question.required))
         if spectral
         else None,
     )
@@ -99,7 +104,7 @@ class _Autoregression:
         self.errors += 1e-11 * len(table) * np.eye(len(variables))
         self.tested = np.arange(lags * len(variables)).reshape(lags, -1)  # [lag, variable]
         self.nodes = np.split(np.arange(len(variables)), np.cumsum([len(own) for own in members[:-1]], dtype=int))
-        self.freedom = len(table) - len(design)
+        self.dof = len(table) - len(design)
 
     def tests(self) -> np.ndarray:
         """`[what, effect, cause]`: the score, p-value, strength, delay and sign. Nodes of one size go together."""
@@ -113,12 +118,12 @@ class _Autoregression:
             weights, errors = self.weights[picked], self.errors[now[:, :, None], now[:, None]][:, None]
             gained = weights.swapaxes(2, 3) @ np.linalg.inv(self.inverse[past[:, :, None], past[:, None]]) @ weights
             ratio = np.maximum(np.linalg.slogdet(errors + gained)[1] - np.linalg.slogdet(errors)[1], 0)
-            statistic, freedoms = _rao(ratio, outputs, past.shape[1], self.freedom)
+            statistic, dofs = _rao(ratio, outputs, past.shape[1], self.dof)
             each = t[picked].reshape(len(effects), len(causes), -1)
             best = np.abs(each).argmax(axis=2)
             results[:, *np.ix_(effects, causes)] = (
-                np.sqrt(self.freedom * ratio),
-                fdtrc(*freedoms, statistic),
+                np.sqrt(self.dof * ratio),
+                fdtrc(*dofs, statistic),
                 1 + np.einsum("ecoo,eo->ec", gained, 1 / np.diag(self.errors)[now]) / outputs,
                 1 + best // (outputs * width),
                 np.sign(np.take_along_axis(each, best[..., None], 2)[..., 0]),
@@ -126,9 +131,9 @@ class _Autoregression:
         return results
 
 
-def _rao(log_ratio: np.ndarray, outputs: int, tested: int, freedom: int) -> tuple[np.ndarray, tuple[float, float]]:
+def _rao(log_ratio: np.ndarray, outputs: int, tested: int, dof: int) -> tuple[np.ndarray, tuple[float, float]]:
     """An F statistic and its degrees of freedom, which are exact for one or two outputs."""
     both = outputs * tested
     power = np.sqrt((both**2 - 4) / (outputs**2 + tested**2 - 5)) if outputs**2 + tested**2 > 5 else 1.0
-    left = (freedom - (outputs - tested + 1) / 2) * power - (both - 2) / 2
+    left = (dof - (outputs - tested + 1) / 2) * power - (both - 2) / 2
     return np.expm1(log_ratio / power) * left / both, (both, left)

@@ -33,6 +33,9 @@ def neighbour_information(
 ) -> np.ndarray:
     """The estimator of Kraskov, Stogbauer and Grassberger, in the maximum norm, on `ranks`.
 
+    `I = digamma(k) + mean(digamma(n_z) - digamma(n_xz) - digamma(n_yz))`, where each `n` counts the points of a
+    subspace within the distance of the `k`-th neighbour in the joint space (Frenzel and Pompe 2007).
+
     The versions share all distances but the source's. So each centre's candidates are found once, in order of the
     shared distances, and the versions are then measured side by side along the last axis of small arrays.
     """

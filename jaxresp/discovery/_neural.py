@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from .. import arguments
+from ..arguments import Adjust, Key
 from ..findings import Finding
 from ..fitting import least_squares, product, robust_covariance
-from ..results import Curves, Graph
-from ..series import Windows, as_series, usable, windows
+from ..results import Graph, PairCurves
+from ..series import SeriesLike, Windows, as_series, usable, windows
 from ..structural import Term
 from ..surrogates._network import Architecture
 from ..surrogates._tdnn import Ensembles, Model, train_ensembles
@@ -24,7 +24,7 @@ LEARNED_SHARE = 0.3
 
 
 def neural_granger(
-    series: Any,
+    series: SeriesLike,
     *,
     lags: int | str = "auto",
     fdr: float = 0.05,
@@ -38,8 +38,8 @@ def neural_granger(
     steps: int = 1500,
     rate: float = 0.02,
     window: float | None = None,
-    adjust: Any = "auto",
-    key: Any = None,
+    adjust: Adjust = "auto",
+    key: Key = None,
 ) -> Graph:
     """Whether networks predict each node worse without the past of each other node.
 
@@ -64,6 +64,9 @@ def neural_granger(
         window: The span over which `activity` is averaged, in the unit of `dt`. By default, a twelfth of the record.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`.
         key: A JAX key or an integer seed.
+
+    Returns:
+        The `Graph`. Its `score` is minus the logarithm of the p-value.
     """
     series = as_series(series)
     question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
@@ -123,14 +126,14 @@ def neural_granger(
             *activity.findings(question, linked),
         ],
         z=z,
-        over_time=Curves(activity.times, activity.strength),
+        over_time=PairCurves(activity.times, activity.strength),
         turns=activity.turns * linked,
         turned_at=activity.turned_at,
     )
 
 
 def _models(
-    question: Question, terms: list[list[Term]], pairs: list[Any], table: Windows, owner: np.ndarray
+    question: Question, terms: list[list[Term]], pairs: list[tuple[int, ...]], table: Windows, owner: np.ndarray
 ) -> tuple[np.ndarray, list[Model]]:
     """The columns that reach the outputs directly, and each pair's model.
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust
 from ..errors import InputError
 from ..findings import Finding
 from ..fitting import discoveries
@@ -100,12 +101,13 @@ class Question:
         parts = {"node": node, "possible": possible, "tested": tested, "required": required}
         return dataclasses.replace(self, series=series, names=tuple(self.names[at] for at in kept), **parts)
 
-    def prepared(self, adjust: Any) -> "Question":
+    def prepared(self, adjust: Adjust) -> "Question":
         """The same question about the record with its trends, cycles and unit roots allowed for."""
         inputs = [name for name in self.series.names if name in self.inputs]
         return self.about(prepare(self.series, inputs=inputs, adjust=adjust))
 
     def discoveries(self, p_value: np.ndarray) -> np.ndarray:
+        """`[effect, cause]`: the links that pass the control of the false discovery rate, and the required ones."""
         return discoveries(p_value, self.tested & ~self.required, self.fdr) | self.required
 
     def graph(

@@ -15,26 +15,30 @@ def spectra(weights: np.ndarray, noise: np.ndarray, nodes: list[np.ndarray], cyc
     result, noise = np.zeros((len(cycles), len(nodes), len(nodes))), (noise + noise.T) / np.trace(noise)
     for cause, hidden in enumerate(nodes if len(nodes) > 1 else []):
         seen, states = np.delete(np.arange(len(noise)), hidden), len(weights) * len(hidden)
-        reading = np.hstack(list(weights[:, :, hidden]))
-        step = np.vstack([reading[hidden], np.eye(states - len(hidden), states)])
+        observation = np.hstack(list(weights[:, :, hidden]))
+        transition = np.vstack([observation[hidden], np.eye(states - len(hidden), states)])
         entry = np.zeros((states, len(noise)))
         entry[np.arange(len(hidden)), hidden] = 1
         shared, plain = entry @ noise[:, seen], noise[np.ix_(seen, seen)]
         try:
-            doubt = scipy.linalg.solve_discrete_are(step.T, reading[seen].T, entry @ noise @ entry.T, plain, s=shared)
+            state_covariance = scipy.linalg.solve_discrete_are(
+                transition.T, observation[seen].T, entry @ noise @ entry.T, plain, s=shared
+            )
         except (np.linalg.LinAlgError, ValueError) as error:
             raise NumericalError(
                 f"The fitted model has no spectrum: it is unstable or has no noise ({error})"
             ) from error
-        errors = reading @ doubt @ reading.T + noise
-        gain = np.linalg.solve(errors[np.ix_(seen, seen)], (step @ doubt @ reading[seen].T + shared).T).T
+        innovations = observation @ state_covariance @ observation.T + noise
+        gain = np.linalg.solve(
+            innovations[np.ix_(seen, seen)], (transition @ state_covariance @ observation[seen].T + shared).T
+        ).T
         entry[:, seen] = -gain
         turns = np.exp(2j * np.pi * cycles)[:, None, None] * np.eye(states)
-        carried = reading @ np.linalg.inv(turns - step + gain @ reading[seen])
+        carried = observation @ np.linalg.inv(turns - transition + gain @ observation[seen])
         for effect, own in enumerate(nodes):
             if effect != cause:
                 mine = noise[np.ix_(own, own)]
                 passed = mine + carried[:, own] @ (entry @ noise[:, own])
                 power = 2 * np.linalg.slogdet(passed)[1] - np.linalg.slogdet(mine)[1]
-                result[:, effect, cause] = np.maximum(np.linalg.slogdet(errors[np.ix_(own, own)])[1] - power, 0)
+                result[:, effect, cause] = np.maximum(np.linalg.slogdet(innovations[np.ix_(own, own)])[1] - power, 0)
     return result

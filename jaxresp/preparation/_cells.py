@@ -7,10 +7,10 @@ from ._terms import about
 
 # A fill value lies this many times farther from the median than any other value does.
 FILL_GAP, FEWEST_VALUES = 10.0, 10
-# An outlier is a surprise of this many standard deviations that the next row does not carry on. Without memory
+# An outlier is a prediction error of this many standard deviations that the next row does not carry on. In white noise
 # that cannot show, and it must be larger. A variable with more than this share of them is spiky by nature.
-OUTLIER, WITHOUT_MEMORY, LEAST_MEMORY, MOST_OUTLIERS = 5.5, 10.0, 0.2, 0.025
-ANNOUNCED = 3.0  # in standard errors
+OUTLIER, OUTLIER_IF_WHITE, LEAST_PERSISTENCE, MOST_OUTLIERS = 5.5, 10.0, 0.2, 0.025
+PRECURSOR = 3.0  # in standard errors
 # A column is held if this share of its rows repeat the last one, for no longer than this on average.
 HELD, LONGEST_HOLD = 0.05, 12.5
 
@@ -57,28 +57,28 @@ def _held_values(values: np.ndarray, follows: np.ndarray) -> np.ndarray:
 def _outliers(values: np.ndarray, follows: np.ndarray) -> np.ndarray:
     """Additive outliers (Fox 1972), against an autoregression on the column's own ranks and quantiles."""
     low, middle, high = np.quantile(values, [0.02, 0.5, 0.98])
-    values, tame = values - middle, values.clip(low, high) - middle
-    memory = (tame[1:] * follows) @ tame[:-1] / (tame[:-1] ** 2 @ follows + 1e-300)
-    errors = (values[1:] - memory * values[:-1]) * follows
+    values, winsorised = values - middle, values.clip(low, high) - middle
+    autocorrelation = (winsorised[1:] * follows) @ winsorised[:-1] / (winsorised[:-1] ** 2 @ follows + 1e-300)
+    errors = (values[1:] - autocorrelation * values[:-1]) * follows
     spread = np.quantile(np.abs(errors[follows]), 0.97) / 2.17 if follows.any() else 0
-    if not spread or np.mean(values == 0) > 0.2:  # spikes and rain are all surprises
+    if not spread or np.mean(values == 0) > 0.2:  # spikes and rain are all large errors
         return np.zeros(len(values), bool)
     # The ends of a run have one neighbour.
     ahead = np.append(0, errors) + np.append(True, ~follows) * np.append(
-        (values[:-1] - memory * values[1:]) * follows, 0
+        (values[:-1] - autocorrelation * values[1:]) * follows, 0
     )
     after, last = np.append(errors, 0), np.append(~follows, True)
-    dropped = np.abs(after + memory * ahead) < np.minimum(np.abs(after) / 2, 4 * spread + 0.3 * np.abs(ahead))
-    needed = np.where(last | (abs(memory) < LEAST_MEMORY), WITHOUT_MEMORY, OUTLIER)
+    dropped = np.abs(after + autocorrelation * ahead) < np.minimum(np.abs(after) / 2, 4 * spread + 0.3 * np.abs(ahead))
+    needed = np.where(last | (abs(autocorrelation) < LEAST_PERSISTENCE), OUTLIER_IF_WHITE, OUTLIER)
     found = (np.abs(ahead) > needed * spread) & (dropped | (needed > OUTLIER))
     found &= ~np.append(
         False, found[:-1] & follows & (np.abs(values[1:]) < np.abs(values[:-1]) / 2)
     )  # the way back is none
-    # Outliers come unannounced. The spikes of a system are led up to, which shows in the ranks of the rows before.
+    # Outliers have no precursor. The spikes of a system are led up to, which shows in the ranks of the rows before.
     before = (np.searchsorted(np.sort(values), values[:-1][found[1:]]) / len(values) - 0.5) * np.sign(
         ahead[1:][found[1:]]
     )
-    return found & (found.mean() < MOST_OUTLIERS) & (before.sum() <= ANNOUNCED * np.sqrt(len(before) / 12))
+    return found & (found.mean() < MOST_OUTLIERS) & (before.sum() <= PRECURSOR * np.sqrt(len(before) / 12))
 
 
 RULES = (

@@ -1,16 +1,15 @@
 """Cycles of any shape: from the calendar, from the spectrum, or of given periods."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from ._autoregression import UnivariateAR
 from ._edges import find_edges, sawteeth
-from ._ownership import drivers, is_imposed
-from ._probe import Probe
+from ._exogeneity import collinear, is_exogenous
 from ._spectrum import Spectrum
-from ._terms import FEW_IN_A_GROUP, MOST_GROUPS_COUNTED, Term, knowing
+from ._terms import FEW_IN_A_GROUP, MOST_GROUPS_COUNTED, Term, given_terms
 
 MOST_HARMONICS = 24
 SHARP = 5  # harmonics
@@ -31,122 +30,129 @@ def harmonics(turns: np.ndarray, count: int) -> np.ndarray:
     return np.cumprod(np.broadcast_to(first[:, None], (len(first), count)), axis=1).view(float)
 
 
-def shape(probe: Probe, turns: np.ndarray, most: int, searched: float = 1) -> tuple[int, np.ndarray, np.ndarray]:
-    """How many harmonics of the phase `turns[row]` are needed, their gains, and the variables that surely show them."""
-    most = max(1, min(most, probe.freedom // 6))
+def harmonics_needed(
+    ar: UnivariateAR, turns: np.ndarray, most: int, comparisons: float = 1
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """How many harmonics of the phase `turns[row]` to use, their likelihood ratios, and where they pass."""
+    most = max(1, min(most, ar.dof // 6))
     ends = 2 * np.arange(1, most + 1)
-    gains = probe.gains(harmonics(turns[probe.rows], most), ends)
-    sure = probe.shown(gains, ends, 2 * searched).any(axis=0)
-    needed = 1 + np.argmax(gains - (1.6 + np.log(probe.size) / 4) * ends[:, None], axis=0)
-    count = int(needed[sure].max(initial=1))
-    return count, gains[needed - 1, np.arange(probe.size)], np.asarray(sure)
+    ratios = ar.likelihood_ratios(harmonics(turns[ar.rows], most), ends)
+    significant = ar.significant(ratios, ends, 2 * comparisons).any(axis=0)
+    needed = 1 + np.argmax(ratios - (1.6 + np.log(ar.size) / 4) * ends[:, None], axis=0)
+    count = int(needed[significant].max(initial=1))
+    return count, ratios[needed - 1, np.arange(ar.size)], np.asarray(significant)
 
 
-def calendar_cycles(probe: Probe) -> tuple[Probe, list[Term]]:
+def calendar_cycles(ar: UnivariateAR) -> tuple[UnivariateAR, list[Term]]:
     """The daily, weekly and yearly cycles that a record with dates shows."""
-    time, terms = probe.series.time, []
+    time, terms = ar.series.time, []
     if time is None or time.dtype.kind != "M":
-        return probe, terms
+        return ar, terms
     seconds = (time - time.min()) / np.timedelta64(1, "s")
-    step = float(np.median(seconds[probe.rows] - seconds[probe.rows - 1]))
+    step = float(np.median(seconds[ar.rows] - seconds[ar.rows - 1]))
     if step > 27.5 * DAY:  # months differ in length
         month = 365.2425 / 12 * DAY
         seconds, step = np.rint(seconds / month) * month, round(step / month) * month
     for subject, period in CALENDAR.items():
         if period < 1.99 * step or seconds.max() < 1.5 * period:
             continue
-        count, _, sure = shape(probe, seconds / period, min(MOST_HARMONICS, int(period / step / 2 + 0.01)))
-        if sure.any():
-            after, term = _cycle(probe, subject, seconds / period, period / step, count, sure)
-            if not drivers(probe, after).any():
-                probe, terms = after, [*terms, term]
-    return probe, terms
+        count, _, significant = harmonics_needed(
+            ar, seconds / period, min(MOST_HARMONICS, int(period / step / 2 + 0.01))
+        )
+        if significant.any():
+            after, term = _cycle(ar, subject, seconds / period, period / step, count, significant)
+            if not collinear(ar, after).any():
+                ar, terms = after, [*terms, term]
+    return ar, terms
 
 
-def given_cycles(probe: Probe, periods: tuple[float, ...]) -> tuple[Probe, list[Term]]:
-    terms, series = [], probe.series
+def given_cycles(ar: UnivariateAR, periods: tuple[float, ...]) -> tuple[UnivariateAR, list[Term]]:
+    terms, series = [], ar.series
     for period in periods:
         if period < 1.999 * series.dt:
             raise InputError(f"adjust asks for a cycle of period {period:g}, under two steps of {series.dt:g}.")
         rows = period / series.dt
-        count = shape(probe, series.tick / rows, _most_harmonics(rows))[0]
-        probe, term = _cycle(probe, _subject(probe, rows), series.tick / rows, rows, count, np.ones(probe.size, bool))
+        count = harmonics_needed(ar, series.tick / rows, _most_harmonics(rows))[0]
+        ar, term = _cycle(ar, _subject(ar, rows), series.tick / rows, rows, count, np.ones(ar.size, bool))
         terms.append(term)
-    return probe, terms
+    return ar, terms
 
 
-def spectral_cycles(probe: Probe, earlier: list[Term]) -> tuple[Probe, list[Term]]:
+def spectral_cycles(ar: UnivariateAR, earlier: list[Term]) -> tuple[UnivariateAR, list[Term]]:
     """The sharp lines in the spectrum of one run that keep their phase, and that its state does not explain."""
-    terms, tick = [], probe.series.tick
-    spectrum = Spectrum.of(probe.series, earlier)
+    terms, tick = [], ar.series.tick
+    spectrum = Spectrum.of(ar.series, earlier)
     for _ in range(MOST_LINES):
-        if spectrum is None or (line := spectrum.strongest(probe.free)) is None:
+        if spectrum is None or (line := spectrum.strongest(ar.free)) is None:
             break
-        period = _rounded(probe, _fundamental(probe, *line))
-        spectrum.strike(1 / period)
-        spectrum.strike(1 / line[0])
+        period = _rounded(ar, _fundamental(ar, *line))
+        spectrum.exclude(1 / period)
+        spectrum.exclude(1 / line[0])
         familiar = period in FAMILIAR and np.ptp(tick) > 8 * period
-        searched = 3 if familiar else len(tick) / 2
-        count, gains, sure = shape(probe, tick / period, _most_harmonics(period), searched)
-        if not sure.any():
+        comparisons = 3 if familiar else len(tick) / 2
+        count, ratios, significant = harmonics_needed(ar, tick / period, _most_harmonics(period), comparisons)
+        if not significant.any():
             continue
-        wanders = _wandering(probe.given(harmonics(tick[probe.rows] / period, count)), tick / period)
-        strongest = np.argmax(gains * sure)
-        if wanders[strongest] > gains[strongest] / (2 if familiar else 20):
+        modulated = _modulation_ratios(ar.given(harmonics(tick[ar.rows] / period, count)), tick / period)
+        strongest = np.argmax(ratios * significant)
+        if modulated[strongest] > ratios[strongest] / (2 if familiar else 20):
             continue
-        after, term = _cycle(probe, _subject(probe, period), tick / period, period, count, sure)
-        if (driving := drivers(probe, after)).any():  # their other lines, and what they drive, are theirs too
-            probe = dataclasses.replace(probe, inputs=probe.inputs | driving)
-        elif period not in FAMILIAR and _is_all_there_is(probe, after, sure):
+        after, term = _cycle(ar, _subject(ar, period), tick / period, period, count, significant)
+        if (driving := collinear(ar, after)).any():  # their other lines, and what they drive, are theirs too
+            ar = dataclasses.replace(ar, inputs=ar.inputs | driving)
+        elif period not in FAMILIAR and _is_limit_cycle(ar, after, significant):
             terms.append(term._replace(basis=None, groups=None, code="own_cycle", finding=LEFT_IN))
             break
-        elif is_imposed(probe, after, gains * sure, float(probe.threshold(2 * count, searched))):
-            probe, terms = after, [*terms, term]
-    return probe, terms
+        elif is_exogenous(ar, after, ratios * significant, float(ar.critical_value(2 * count, comparisons))):
+            ar, terms = after, [*terms, term]
+    return ar, terms
 
 
-def _is_all_there_is(before: Probe, after: Probe, carriers: np.ndarray) -> bool:
+def _is_limit_cycle(before: UnivariateAR, after: UnivariateAR, affected: np.ndarray) -> bool:
     """Whether a cycle leaves only a little white noise, as a limit cycle does when a sensor records it."""
-    white = np.abs(after.memory) < 0.05 + 3 / np.sqrt(len(after.rows))
-    return bool((white & (after.variance < 0.02 * before.variance))[carriers].all())
+    white = np.abs(after.autocorrelation) < 0.05 + 3 / np.sqrt(len(after.rows))
+    return bool((white & (after.variance < 0.02 * before.variance))[affected].all())
 
 
 def _cycle(
-    probe: Probe, subject: str, turns: np.ndarray, period: float, count: int, sure: np.ndarray
-) -> tuple[Probe, Term]:
-    columns = harmonics(turns[probe.rows], count)
-    carriers = sure | (probe.gains(columns, np.array([2]))[0] > probe.threshold(2, 0.1 / probe.size))
-    after, term = probe.given(columns), Term("cycle", subject, carriers, lambda rows: harmonics(turns[rows], count))
+    ar: UnivariateAR, subject: str, turns: np.ndarray, period: float, count: int, significant: np.ndarray
+) -> tuple[UnivariateAR, Term]:
+    columns = harmonics(turns[ar.rows], count)
+    affected = significant | (ar.likelihood_ratios(columns, np.array([2]))[0] > ar.critical_value(2, 0.1 / ar.size))
+    after, term = ar.given(columns), Term("cycle", subject, affected, lambda rows: harmonics(turns[rows], count))
     whole = abs(period - round(period)) < 1e-9
     if count >= SHARP and (period > 2 * MOST_HARMONICS or not whole):
-        after, term = _with_edges(probe, after, term, turns, period)
-    if np.ptp(turns) >= 4 and _wandering(after, turns)[sure].any():
-        steady: Any = term.basis
+        after, term = _with_edges(ar, after, term, turns, period)
+    if np.ptp(turns) >= 4 and _modulation_ratios(after, turns)[significant].any():
+        steady = term.basis
+        assert steady is not None
         basis = lambda rows: np.hstack([steady(rows), _modulation(turns, rows)])
-        after = after.given(_modulation(turns, probe.rows))
+        after = after.given(_modulation(turns, ar.rows))
         term = term._replace(subject=f"{subject} of slowly changing strength", basis=basis)
-    # A shape that is still too sharp is taken as it is, phase by phase, if that uses little freedom or is counted.
+    # A shape that is still too sharp is taken as it is, phase by phase, if its degrees of freedom are few or counted.
     bins = round(period)
     affordable = np.ptp(turns) >= (3 if bins <= MOST_GROUPS_COUNTED else FEW_IN_A_GROUP - 1)
     if count >= MOST_HARMONICS / 2 and bins > 2 * MOST_HARMONICS and affordable:
         groups = np.rint(turns * bins).astype(int) % bins
-        folded = after.centred(groups[probe.rows])
-        if probe.shown((after.freedom - bins / 2) * np.log(after.errors() / folded.errors()), bins).any():
+        folded = after.centred(groups[ar.rows])
+        if ar.significant((after.dof - bins / 2) * np.log(after.rss() / folded.rss()), bins).any():
             return folded, term._replace(groups=groups)
     return after, term
 
 
-def _with_edges(probe: Probe, smooth: Probe, term: Term, turns: np.ndarray, period: float) -> tuple[Probe, Term]:
+def _with_edges(
+    ar: UnivariateAR, smooth: UnivariateAR, term: Term, turns: np.ndarray, period: float
+) -> tuple[UnivariateAR, Term]:
     """The cycle as jumps and fewer harmonics, if that is better than `smooth`, which knows the harmonics alone."""
-    strongest = np.argsort(smooth.variance / probe.variance)
-    edges = find_edges(probe, turns, period, strongest[term.carriers[strongest]])
-    if not 0 < len(edges) * (probe.lags + 1) < probe.freedom / 3:
+    strongest = np.argsort(smooth.variance / ar.variance)
+    edges = find_edges(ar, turns, period, strongest[term.affected[strongest]])
+    if not 0 < len(edges) * (ar.lags + 1) < ar.dof / 3:
         return smooth, term
-    jumps = knowing(probe, term._replace(basis=lambda rows: sawteeth(turns[rows], edges), jumps=True))
-    count = shape(jumps, turns, _most_harmonics(period))[0]
-    sharp = jumps.given(harmonics(turns[probe.rows], count))
-    gains = probe.freedom * np.log(smooth.errors() / sharp.errors()) - 1.2 * (smooth.freedom - sharp.freedom)
-    if gains[term.carriers].sum() <= 0:
+    jumps = given_terms(ar, term._replace(basis=lambda rows: sawteeth(turns[rows], edges), jumps=True))
+    count = harmonics_needed(jumps, turns, _most_harmonics(period))[0]
+    sharp = jumps.given(harmonics(turns[ar.rows], count))
+    ratios = ar.dof * np.log(smooth.rss() / sharp.rss()) - 1.2 * (smooth.dof - sharp.dof)
+    if ratios[term.affected].sum() <= 0:
         return smooth, term
     basis = lambda rows: np.hstack([sawteeth(turns[rows], edges), harmonics(turns[rows], count)])
     return sharp, term._replace(basis=basis, jumps=True)
@@ -158,34 +164,34 @@ def _modulation(turns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return (slow[:, :, None] * harmonics(turns[rows], 1)[:, None]).reshape(len(rows), -1)
 
 
-def _wandering(probe: Probe, turns: np.ndarray) -> np.ndarray:
-    """`[variable]`: the gain from letting the cycle's phase and strength change, or 0 where that is chance."""
-    if probe.freedom < 40:
-        return np.zeros(probe.size)
-    gains = probe.gains(_modulation(turns, probe.rows))[0]
-    return np.where(gains > probe.threshold(6), gains, 0)
+def _modulation_ratios(ar: UnivariateAR, turns: np.ndarray) -> np.ndarray:
+    """`[variable]`: the likelihood ratio of a changing phase and amplitude, or 0 if it is not significant."""
+    if ar.dof < 40:
+        return np.zeros(ar.size)
+    ratios = ar.likelihood_ratios(_modulation(turns, ar.rows))[0]
+    return np.where(ratios > ar.critical_value(6), ratios, 0)
 
 
-def _fundamental(probe: Probe, period: float, multiple: int) -> float:
+def _fundamental(ar: UnivariateAR, period: float, multiple: int) -> float:
     """The multiple of a line's period, if the harmonics that only it has are really there."""
-    if multiple == 1 or (count := min(2 * multiple, probe.freedom // 6)) < multiple:
+    if multiple == 1 or (count := min(2 * multiple, ar.dof // 6)) < multiple:
         return period
-    columns = harmonics(probe.series.tick[probe.rows] / (period * multiple), count)
+    columns = harmonics(ar.series.tick[ar.rows] / (period * multiple), count)
     shared = np.repeat(np.arange(1, count + 1) % multiple == 0, 2)
-    gains = probe.given(columns[:, shared]).gains(columns[:, ~shared])
-    return period * multiple if probe.shown(gains, (~shared).sum()).any() else period
+    ratios = ar.given(columns[:, shared]).likelihood_ratios(columns[:, ~shared])
+    return period * multiple if ar.significant(ratios, (~shared).sum()).any() else period
 
 
-def _rounded(probe: Probe, period: float) -> float:
+def _rounded(ar: UnivariateAR, period: float) -> float:
     """A familiar or whole number of rows, if it fits about as well."""
-    tick = probe.series.tick[probe.rows]
+    tick = ar.series.tick[ar.rows]
     near = [rows for rows in (*FAMILIAR, max(round(period), 2)) if abs(1 / rows - 1 / period) * np.ptp(tick) < 0.3]
     if not near:
         return period
     options = [period, *dict.fromkeys(near)]
-    gains = np.array([probe.gains(harmonics(tick / rows, min(6, probe.freedom // 6))).max() for rows in options])
-    gains += [0, *(10 if rows in FAMILIAR else 5 for rows in options[1:])]
-    return options[int(np.argmax(gains))]
+    ratios = np.array([ar.likelihood_ratios(harmonics(tick / rows, min(6, ar.dof // 6))).max() for rows in options])
+    ratios += [0, *(10 if rows in FAMILIAR else 5 for rows in options[1:])]
+    return options[int(np.argmax(ratios))]
 
 
 def _most_harmonics(period: float) -> int:
@@ -193,6 +199,6 @@ def _most_harmonics(period: float) -> int:
     return min(MOST_HARMONICS, round(period) // 2) if abs(period - round(period)) < 1e-9 else MOST_HARMONICS
 
 
-def _subject(probe: Probe, rows: float) -> str:
-    unit = f" (unit: {probe.series.unit})" if probe.series.unit else ""
-    return f"A cycle of period {rows * probe.series.dt:.5g}{unit}"
+def _subject(ar: UnivariateAR, rows: float) -> str:
+    unit = f" (unit: {ar.series.unit})" if ar.series.unit else ""
+    return f"A cycle of period {rows * ar.series.dt:.5g}{unit}"

@@ -2,19 +2,22 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arguments import Panels
 from ..errors import InputError
 from ..findings import Finding
-from ..series import Series, as_series
-from ._grid import Grid
+from ..series import Series, SeriesLike, as_series
+from ._grid import FieldGrid, Region
 from ._modes import leading_patterns
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
     from ..results import Response
 
@@ -41,19 +44,19 @@ class Field:
 
     series: Series
     explained: float
-    _grid: Grid
+    _grid: FieldGrid
     _areas: np.ndarray  # [cell]
     _patterns: np.ndarray  # [variable, cell]: from the variables to the field
     _filters: np.ndarray  # [variable, cell]: from the field to the variables
 
     def __init__(
         self,
-        data: Any,
+        data: SeriesLike,
         *,
         modes: int | None = None,
-        regions: Mapping[str, Any] | None = None,
-        mask: Any = None,
-        weights: Any = None,
+        regions: Mapping[str, Region] | None = None,
+        mask: Region | None = None,
+        weights: ArrayLike | None = None,
         rotate: bool = True,
     ) -> None:
         if modes is not None and regions is not None:
@@ -98,11 +101,11 @@ class Field:
         """`[variable, *grid]`: how the field changes when one variable rises by 1. NaN where it is masked."""
         return self._grid.scatter(self._patterns, "variable", list(self.names))
 
-    def project(self, pattern: Any) -> np.ndarray:
+    def project(self, pattern: str | Region) -> np.ndarray:
         """`[variable]`: the kick that a pattern gives. A pattern is a name, a box, or an array on the grid."""
         return self._filters @ self._pattern(pattern)
 
-    def response(self, response: "Response", pattern: Any) -> "xr.Dataset":
+    def response(self, response: "Response", pattern: str | Region) -> "xr.Dataset":
         """The response to a pattern as maps `[lag, *grid]`: `value` and its standard error `se`.
 
         Only the part of the pattern that the variables hold is kicked. The attribute `captured` is its share.
@@ -129,16 +132,30 @@ class Field:
             attrs={"quantity": response.quantity, "lag_unit": response.unit, "captured": float(captured)},
         )
 
-    def plot(self, ax: Any = None, *, figure: Any = None) -> Any:
-        """Draw each variable's pattern: on one of `ax`, or on new axes in `figure`."""
+    def plot(self, ax: Panels = None, *, figure: "Figure | None" = None) -> np.ndarray:
+        """Draw each variable's pattern: on one of `ax`, or on new axes in `figure`.
+
+        Returns:
+            The Axes of the maps.
+        """
         from ._field_plot import plot_maps
 
         return plot_maps(self.patterns, self.names, "pattern", ax, figure)
 
     def plot_response(
-        self, response: "Response", pattern: Any, ax: Any = None, *, lags: Any = None, figure: Any = None
-    ) -> Any:
-        """Draw the response to a pattern at some lags. Dots mark where it is over two standard errors from zero."""
+        self,
+        response: "Response",
+        pattern: str | Region,
+        ax: Panels = None,
+        *,
+        lags: ArrayLike | None = None,
+        figure: "Figure | None" = None,
+    ) -> np.ndarray:
+        """Draw the response to a pattern at some lags. Dots mark where it is over two standard errors from zero.
+
+        Returns:
+            The Axes of the maps.
+        """
         from ._field_plot import plot_response
 
         return plot_response(self.response(response, pattern), lags, ax, figure)
@@ -146,7 +163,7 @@ class Field:
     def __repr__(self) -> str:
         return f"Field({self._grid.sizes}, {self.explained:.0%} of its variance in {self.series})"
 
-    def _pattern(self, pattern: Any) -> np.ndarray:
+    def _pattern(self, pattern: str | Region) -> np.ndarray:
         if isinstance(pattern, str):
             short = [name.split(" (")[0] for name in self.names]  # "mode 2" will do
             names = short if pattern not in self.names and pattern in short else self.names
@@ -159,7 +176,7 @@ class Field:
         return values
 
 
-def _gridded(data: Any) -> Series:
+def _gridded(data: SeriesLike) -> Series:
     if isinstance(data, np.ndarray) and data.ndim > 2:
         import xarray as xr
 
@@ -171,11 +188,11 @@ def _gridded(data: Any) -> Series:
     return record
 
 
-def _usable_cells(record: Series, mask: Any) -> tuple[Grid, np.ndarray, np.ndarray, list[str]]:
+def _usable_cells(record: Series, mask: Region | None) -> tuple[FieldGrid, np.ndarray, np.ndarray, list[str]]:
     """The grid, the anomalies `[row, cell]`, the cells' means, and what was repaired."""
     field = record.field
     frame = field.isel({field.dims[0]: 0}, drop=True)
-    grid = Grid.of(frame, np.flatnonzero(field.notnull().any(field.dims[0]).values))
+    grid = FieldGrid.of(frame, np.flatnonzero(field.notnull().any(field.dims[0]).values))
     wanted = np.fmax.reduce(record.values) > np.fmin.reduce(record.values)
     wanted &= True if mask is None else grid.region("mask", mask)
     missing = np.isnan(record.values)[:, wanted]
@@ -215,7 +232,9 @@ def _fill(anomalies: np.ndarray, holes: np.ndarray, record: Series) -> int:
     return int(holes.sum())
 
 
-def _region_means(grid: Grid, regions: Any, areas: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+def _region_means(
+    grid: FieldGrid, regions: Mapping[str, Region], areas: np.ndarray
+) -> tuple[tuple[str, ...], np.ndarray]:
     if not isinstance(regions, Mapping) or not regions:
         raise InputError("regions must map each region's name to its mask, or to a box such as {'lat': (-5, 5)}.")
     names = arguments.variable_names(regions, len(regions))

@@ -1,26 +1,28 @@
 """The maps of a `Field`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
+from ..arguments import Panels
 from ..errors import InputError
 
 MOST_MAPS = 48
 SHOWN_LAGS = 6
 
 
-def plot_response(maps: xr.Dataset, lags: Any, ax: Any, figure: Any) -> Any:
-    known = maps["lag"].values
+def plot_response(maps: xr.Dataset, lags: ArrayLike | None, ax: Panels, figure: Figure | None) -> np.ndarray:
+    known, count = maps["lag"].values, SHOWN_LAGS if ax is None else np.array(ax).size
     if lags is None:  # early lags closely, later ones sparsely, for as long as there is something to see
         sizes = np.nanmax(np.abs(maps["value"].values).reshape(len(known), -1), axis=1)
         last = np.clip(np.flatnonzero(sizes >= 0.1 * sizes.max())[-1], SHOWN_LAGS - 1, None)
         steps = np.arange(SHOWN_LAGS)
         at = np.maximum(np.rint(last * (steps / steps[-1]) ** 2).astype(int), steps)
-        at = at[at < len(known)][: SHOWN_LAGS if ax is None else np.size(ax)]
+        at = at[at < len(known)][:count]
     else:
         at = np.abs(known - np.reshape(lags, (-1, 1))).argmin(axis=1)
         if not np.allclose(known[at], lags):
@@ -31,14 +33,21 @@ def plot_response(maps: xr.Dataset, lags: Any, ax: Any, figure: Any) -> Any:
     return plot_maps(maps["value"], titles, maps.attrs["quantity"], ax, figure, clear.values)
 
 
-def plot_maps(maps: xr.DataArray, titles: Sequence[str], label: str, ax: Any, figure: Any, dots: Any = None) -> Any:
+def plot_maps(
+    maps: xr.DataArray,
+    titles: Sequence[str],
+    label: str,
+    ax: Panels,
+    figure: Figure | None,
+    dots: np.ndarray | None = None,
+) -> np.ndarray:
     """One map for each title, on one scale of colour. Masked cells are grey."""
     if maps.ndim != 3 or len(maps) > MOST_MAPS:
         raise InputError(
             f"At most {MOST_MAPS} maps of two dimensions can be drawn, and these have the sizes {dict(maps.sizes)}. "
             "Select some from field.patterns or field.response(...), and plot them with xarray."
         )
-    axes = _panels(len(maps), figure) if ax is None else np.ravel(ax)
+    axes = _panels(len(maps), figure) if ax is None else np.array(ax).ravel()
     if len(axes) != len(maps):
         raise InputError(f"ax must hold {len(maps)} axes, one for each map, not {len(axes)}.")
     across, up = (2, 1) if "lat" not in str(maps.dims[2]).lower() else (1, 2)
@@ -59,7 +68,7 @@ def plot_maps(maps: xr.DataArray, titles: Sequence[str], label: str, ax: Any, fi
     return axes
 
 
-def _panels(count: int, figure: Any) -> np.ndarray:
+def _panels(count: int, figure: Figure | None) -> np.ndarray:
     columns = min(count, 3 if count <= 9 else 4)
     rows = -(-count // columns)
     figure = plt.figure() if figure is None else figure

@@ -1,9 +1,10 @@
 """The cells of a field: which are used, their areas and their places."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arguments import choice
 from ..errors import InputError
@@ -15,7 +16,11 @@ LATITUDES = ("lat", "lats", "latitude", "nav_lat", "tlat", "degrees_north", "deg
 LONGITUDES = ("lon", "lons", "longitude", "nav_lon", "tlong", "degrees_east", "degree_east", "degrees_e")
 
 
-class Grid(NamedTuple):
+# Part of a grid: an array on it, or a box `{coordinate: (low, high)}`.
+Region = ArrayLike | Mapping[str, Sequence[float] | slice]
+
+
+class FieldGrid(NamedTuple):
     """It holds plain arrays, so that it can be stored."""
 
     sizes: dict[str, int]
@@ -23,7 +28,7 @@ class Grid(NamedTuple):
     cells: np.ndarray  # the flat positions of the cells in use
 
     @classmethod
-    def of(cls, frame: "xr.DataArray", cells: np.ndarray) -> "Grid":
+    def of(cls, frame: "xr.DataArray", cells: np.ndarray) -> "FieldGrid":
         coordinates = {
             str(name): (
                 tuple(map(str, coordinate.dims)),
@@ -60,14 +65,14 @@ class Grid(NamedTuple):
             areas *= np.cos(np.radians(self.gather("latitude", latitude))).clip(1e-6)
         return areas
 
-    def _axis(self, dim: Any) -> np.ndarray | None:
+    def _axis(self, dim: Hashable) -> np.ndarray | None:
         """The places along a dimension, if they are in order."""
         places, longitude = self.frame[dim].values.astype(float), self.coordinate(LONGITUDES)
         if longitude is not None and longitude.name == dim:
             places = np.unwrap(places, period=360)
         return places if abs(np.sign(np.diff(places)).sum()) == len(places) - 1 > 0 else None
 
-    def gather(self, name: str, values: Any) -> np.ndarray:
+    def gather(self, name: str, values: object) -> np.ndarray:
         """`[cell]` of an array on the grid. Labelled axes may come in any order."""
         import xarray as xr
 
@@ -84,7 +89,7 @@ class Grid(NamedTuple):
             raise InputError(f"{name} must be numbers on the field's own grid, whose sizes are {dict(frame.sizes)}.")
         return values.ravel()[self.cells]
 
-    def region(self, name: str, region: Any) -> np.ndarray:
+    def region(self, name: str, region: Region) -> np.ndarray:
         """`[cell]`: whether it lies in a mask, or in a box given as `{coordinate: (low, high)}`."""
         if not isinstance(region, Mapping):
             return np.nan_to_num(self.gather(name, region)) != 0
@@ -102,7 +107,7 @@ class Grid(NamedTuple):
                 inside &= (places >= min(low, high)) & (places <= max(low, high))
         return inside
 
-    def scatter(self, values: np.ndarray, dim: str, labels: Any) -> "xr.DataArray":
+    def scatter(self, values: np.ndarray, dim: str, labels: Sequence[str] | np.ndarray) -> "xr.DataArray":
         """`values[label, cell]` on the grid, with NaN where it is masked."""
         import xarray as xr
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust
 from ..errors import InputError
 
 WORDS = {"auto": None, "yes": True, "true": True, "no": False, "false": False, "none": False}
@@ -15,7 +16,7 @@ class Steps(NamedTuple):
     """What to allow for. None leaves a step to the data, and whatever else is false turns it off."""
 
     trend: int | None = None  # the degree
-    shifts: tuple[Any, ...] | None = None  # times
+    shifts: tuple[object, ...] | None = None  # times
     cycles: tuple[float, ...] | None = None  # periods
     evoked: bool | None = None
     levels: bool | None = None
@@ -25,10 +26,10 @@ class Steps(NamedTuple):
 NOTHING = Steps(0, (), (), False, False, ())
 
 
-def steps_of(adjust: Any) -> Steps:
-    adjust = _word(adjust) if adjust is not None else False
-    if adjust is None or isinstance(adjust, bool):
-        return NOTHING if adjust is False else Steps()
+def steps_of(adjust: Adjust) -> Steps:
+    word = _word(adjust) if adjust is not None else False
+    if word is None or isinstance(word, bool):
+        return NOTHING if word is False else Steps()
     if isinstance(adjust, str) and all("=" in part for part in adjust.split(";")):
         pairs = (part.split("=", 1) for part in adjust.split(";"))
         adjust = {step.strip(): [item.strip() for item in value.split(",")] for step, value in pairs}
@@ -39,7 +40,7 @@ def steps_of(adjust: Any) -> Steps:
     return Steps(**{step: _setting(step, value) for step, value in adjust.items()})
 
 
-def _word(value: Any) -> Any:
+def _word(value: object) -> object:
     if isinstance(value, str):
         return WORDS.get(value.strip().lower(), value)
     return bool(value) if isinstance(value, np.bool_) else value

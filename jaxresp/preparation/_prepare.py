@@ -2,33 +2,33 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust
 from ..errors import InputError
 from ..findings import Finding
-from ..series import Series, as_series, interpolated, screen, taken_out, window_rows
-from ._cautions import cautions
+from ..series import Series, SeriesLike, as_series, interpolated, screen, taken_out, window_rows
+from ._autoregression import UnivariateAR
 from ._cells import cleaned
 from ._cycles import calendar_cycles, given_cycles, spectral_cycles
+from ._diagnostics import diagnostics
+from ._exogeneity import forced_directly
 from ._field import Field
 from ._options import NOTHING, Steps, steps_of
-from ._ownership import forced_directly
-from ._probe import Probe
 from ._run import in_one_run, slow_changes
 from ._run_effects import without_run_effects
-from ._terms import Term, about, independent, knowing, remove
+from ._terms import Term, about, given_terms, independent, remove
 from ._trials import evoked_signal, trial_strengths
-from ._unit_roots import correlation_times, wandering
+from ._unit_roots import correlation_times, has_unit_root
 
 # A few long runs are searched one by one. More, or shorter ones, are trials.
 MOST_RUNS = 12
 SHORTEST_RUN = 100
 
 
-def prepare(series: Any, *, inputs: Iterable[str] = (), adjust: Any = "auto") -> Series:
+def prepare(series: SeriesLike, *, inputs: Iterable[str] = (), adjust: Adjust = "auto") -> Series:
     """Allow for what would fake a link: trends, shifts, cycles, evoked signals and random walks.
 
     `analyze` and `discover` call this. Call it yourself to give another verb the same record.
@@ -54,78 +54,78 @@ def prepare(series: Any, *, inputs: Iterable[str] = (), adjust: Any = "auto") ->
     series = screen(series)
     outside = np.isin(series.names, inputs)
     given = series if steps == NOTHING else cleaned(series, outside)
-    probe, slow = _anomalies(Probe.of(interpolated(given), outside), steps)
-    series, times = probe.series, correlation_times(probe)
-    roots = wandering(probe, slow, times) if steps.unit_roots is None else np.isin(series.names, steps.unit_roots)
+    ar, slow = _anomalies(UnivariateAR.of(interpolated(given), outside), steps)
+    series, times = ar.series, correlation_times(ar)
+    roots = has_unit_root(ar, slow, times) if steps.unit_roots is None else np.isin(series.names, steps.unit_roots)
     findings = [_random_walks(series, roots)] if roots.any() else []
     return series.replace(
         values=np.where(np.isnan(given.values), np.nan, series.values),
         baseline=taken_out(interpolated(given).values, series.values),
-        regressors=independent(series.regressors, probe.rows),
+        regressors=independent(series.regressors, ar.rows),
         unit_roots=tuple(name for name, root in zip(series.names, roots, strict=True) if root),
         prepared=True,
         findings=(
             *series.findings,
             *findings,
-            *cautions(probe, roots, times, gaps=np.isnan(given.values).mean(axis=0) > 0.05),
+            *diagnostics(ar, roots, times, gaps=np.isnan(given.values).mean(axis=0) > 0.05),
         ),
     )
 
 
-def _record_of(data: Any) -> Series:
+def _record_of(data: SeriesLike) -> Series:
     series = as_series(data)
     return series if series.field is None else Field(series).series
 
 
-def _anomalies(probe: Probe, steps: Steps) -> tuple[Probe, Any]:
-    """The probe of the anomalies, and how many slow terms were taken out of each variable."""
-    runs, slow = np.split(np.arange(len(probe.series)), 1 + np.flatnonzero(np.diff(probe.series.trajectory))), 0
+def _anomalies(ar: UnivariateAR, steps: Steps) -> tuple[UnivariateAR, np.ndarray | int]:
+    """The autoregression of the anomalies, and how many slow terms were taken out of each variable."""
+    runs, slow = np.split(np.arange(len(ar.series)), 1 + np.flatnonzero(np.diff(ar.series.trajectory))), 0
     if _are_long(runs) and steps.cycles is None:  # an input that is not named may follow another plan in each run
-        driving = [spectral_cycles(run, [])[0].inputs for _, run in _each_run(probe.series, probe.inputs, runs)]
-        probe = dataclasses.replace(probe, inputs=np.any([probe.inputs, *driving], axis=0))
-    several, given, signal = len(runs) > 1 and steps.levels is not False, probe.series, None
+        driving = [spectral_cycles(run, [])[0].inputs for _, run in _each_run(ar.series, ar.inputs, runs)]
+        ar = dataclasses.replace(ar, inputs=np.any([ar.inputs, *driving], axis=0))
+    several, given, signal = len(runs) > 1 and steps.levels is not False, ar.series, None
     if steps.evoked or (steps.evoked is None and len(runs) > 1):
         # Levels would hide the evoked signal, so they are set aside while it is looked for.
-        levels = given.values - without_run_effects(probe, bool(steps.levels), ("levels",))[0].values if several else 0
+        levels = given.values - without_run_effects(ar, bool(steps.levels), ("levels",))[0].values if several else 0
         raw = given.replace(values=given.values - levels)
-        probe = Probe.of(raw, probe.inputs)
-        probe = _without(probe, evoked_signal(probe, bool(steps.evoked)))
-        signal = None if probe.series is raw else raw.values - probe.series.values
-        probe = Probe.of(probe.series.replace(values=probe.series.values + levels), probe.inputs)
+        ar = UnivariateAR.of(raw, ar.inputs)
+        ar = _without(ar, evoked_signal(ar, bool(steps.evoked)))
+        signal = None if ar.series is raw else raw.values - ar.series.values
+        ar = UnivariateAR.of(ar.series.replace(values=ar.series.values + levels), ar.inputs)
     if several:
         kinds = ("levels", *["drifts"] * (steps.trend is None), *["phases"] * (steps.cycles is None))
-        series, slow = without_run_effects(probe, bool(steps.levels), kinds)
-        probe = Probe.of(series, probe.inputs)
+        series, slow = without_run_effects(ar, bool(steps.levels), kinds)
+        ar = UnivariateAR.of(series, ar.inputs)
     if signal is not None:
-        probe = Probe.of(trial_strengths(signal, probe), probe.inputs)
-    terms = in_one_run(probe, steps) if len(runs) == 1 else _in_several_runs(probe, steps, runs)
-    return _without(probe, terms), slow + sum(term.slow * np.where(term.carriers, 1, 0.4) for term in terms)
+        ar = UnivariateAR.of(trial_strengths(signal, ar), ar.inputs)
+    terms = in_one_run(ar, steps) if len(runs) == 1 else _in_several_runs(ar, steps, runs)
+    return _without(ar, terms), slow + sum(term.slow * np.where(term.affected, 1, 0.4) for term in terms)
 
 
-def _without(probe: Probe, terms: list[Term]) -> Probe:
+def _without(ar: UnivariateAR, terms: list[Term]) -> UnivariateAR:
     if not terms:
-        return probe
-    series = remove(probe.series, terms)
-    added = series.regressors.shape[1] - probe.series.regressors.shape[1]
-    if 0 < added < len(probe.rows) / 2 - 50 and all(
+        return ar
+    series = remove(ar.series, terms)
+    added = series.regressors.shape[1] - ar.series.regressors.shape[1]
+    if 0 < added < len(ar.rows) / 2 - 50 and all(
         term.groups is None and term.jumps == (term.gap is not None) for term in terms
     ):
-        after, carriers = knowing(probe, *terms), np.any([term.carriers for term in terms], axis=0)
-        kept = forced_directly(probe, after, carriers) & ~np.isnan(series.values)
-        series = series.replace(values=np.where(kept, probe.series.values, series.values))
+        after, affected = given_terms(ar, *terms), np.any([term.affected for term in terms], axis=0)
+        kept = forced_directly(ar, after, affected) & ~np.isnan(series.values)
+        series = series.replace(values=np.where(kept, ar.series.values, series.values))
     if len(window_rows(series, 1)) < series.regressors.shape[1] + 4:
         raise InputError(f"adjust asks for {series.regressors.shape[1]} terms, too many for {len(series)} rows.")
-    return Probe.of(series, probe.inputs)
+    return UnivariateAR.of(series, ar.inputs)
 
 
-def _in_several_runs(probe: Probe, steps: Steps, runs: list[np.ndarray]) -> list[Term]:
-    series, terms = probe.series, calendar_cycles(probe)[1] if steps.cycles is None else []
+def _in_several_runs(ar: UnivariateAR, steps: Steps, runs: list[np.ndarray]) -> list[Term]:
+    series, terms = ar.series, calendar_cycles(ar)[1] if steps.cycles is None else []
     if steps.shifts:
         raise InputError("adjust can place shifts only in a record of one run.")
     if not _are_long(runs):
-        probe, cycles = given_cycles(probe, steps.cycles or ())
-        return terms + cycles + (slow_changes(probe, steps.trend, ()) if steps.trend else [])
-    for number, run in _each_run(remove(series, terms), probe.inputs, runs):
+        ar, cycles = given_cycles(ar, steps.cycles or ())
+        return terms + cycles + (slow_changes(ar, steps.trend, ()) if steps.trend else [])
+    for number, run in _each_run(remove(series, terms), ar.inputs, runs):
         terms += [_within(term, runs[number], number) for term in in_one_run(run, steps, calendar=False)]
     return terms
 
@@ -134,11 +134,11 @@ def _are_long(runs: list[np.ndarray]) -> bool:
     return 1 < len(runs) <= MOST_RUNS and sum(map(len, runs)) >= SHORTEST_RUN * len(runs)
 
 
-def _each_run(series: Series, inputs: np.ndarray, runs: list[np.ndarray]) -> Iterator[tuple[int, Probe]]:
+def _each_run(series: Series, inputs: np.ndarray, runs: list[np.ndarray]) -> Iterator[tuple[int, UnivariateAR]]:
     for number, rows in enumerate(runs):
         run = series.take(rows).replace(regressors=np.empty((len(rows), 0)))
         if len(window_rows(run, 1)) >= 20:
-            yield number, Probe.of(run, inputs)
+            yield number, UnivariateAR.of(run, inputs)
 
 
 def _within(term: Term, run: np.ndarray, number: int) -> Term:

@@ -12,11 +12,11 @@ from scipy.special import chdtri, fdtri
 
 from ..fitting import least_squares
 from ..series import Lagged, Scaling, Series, window_rows
+from ._autoregression import FALSE_ALARM, UnivariateAR
 from ._cycles import harmonics
-from ._ownership import drivers, is_multistable
-from ._probe import FALSE_ALARM, Probe
+from ._exogeneity import collinear, is_multistable
 from ._terms import about
-from ._trends import settles
+from ._trends import is_transient
 
 ITERATIONS, MOST_LAGS, MOST_JOINT = 60, 3, 30
 # A run needs this many rows for each term of its own.
@@ -47,7 +47,7 @@ class Effects(NamedTuple):
     def fit(cls, series: Series, basis: np.ndarray, free: np.ndarray) -> "Effects":
         """`basis[row, term]` has a common coefficient, and where `free[term, variable]`, one more for each run."""
         runs = np.unique(series.trajectory, return_inverse=True)[1]
-        (terms, size), count, carriers, free = free.shape, runs.max() + 1, free.any(axis=0), np.flatnonzero(free)
+        (terms, size), count, affected, free = free.shape, runs.max() + 1, free.any(axis=0), np.flatnonzero(free)
         lags = int(np.clip(min(len(series) / count / 2.5, len(series) / size / ROWS_PER_VARIABLE), 1, MOST_LAGS))
         table = Lagged.of(series, lags)
         common = basis @ least_squares(basis[table.rows], table.values[table.rows]).coefficients
@@ -79,9 +79,9 @@ class Effects(NamedTuple):
         variances, axes = np.linalg.eigh(covariance)
         noise = _balanced_noise(given, runs, parts[0], mean)
         drawn = mean + axes * np.sqrt(variances.clip(0))[:, None] @ axes.mT @ noise
-        removed = np.einsum("rk,rkv->rv", basis, drawn.reshape(count, terms, size)[runs]) + common * carriers
+        removed = np.einsum("rk,rkv->rv", basis, drawn.reshape(count, terms, size)[runs]) + common * affected
         unknown, known = (own.mean(axis=0).reshape(terms, size) for own in (np.einsum("rvv->rv", covariance), mean**2))
-        lost = (unknown.T @ np.mean(basis**2, axis=0) / np.diag(moments)[:size]) @ carriers / max(carriers.sum(), 1)
+        lost = (unknown.T @ np.mean(basis**2, axis=0) / np.diag(moments)[:size]) @ affected / max(affected.sum(), 1)
         return cls(
             series.values - (removed - removed.mean(axis=0)) * table.scaling.scale,
             float(deviance - _spare_lags(moments, size, len(table))),
@@ -158,19 +158,19 @@ def _balanced_noise(values: np.ndarray, runs: np.ndarray, sums: _Sums, mean: np.
     return noise[..., None]
 
 
-def without_run_effects(probe: Probe, forced: bool, kinds: tuple[str, ...]) -> tuple[Series, np.ndarray]:
+def without_run_effects(ar: UnivariateAR, forced: bool, kinds: tuple[str, ...]) -> tuple[Series, np.ndarray]:
     """The record without those `kinds` of effect that it shows, and how many slow terms each variable lost."""
-    series, runs = probe.series, len(np.unique(probe.series.trajectory))
-    carriers = probe.free & ~_rare_events(series) | forced
+    series, runs = ar.series, len(np.unique(ar.series.trajectory))
+    affected = ar.free & ~_rare_events(series) | forced
     if not forced and (
-        not carriers.any() or settles(probe) or probe.smooth[carriers].any() or _converge(series, carriers)
+        not affected.any() or is_transient(ar) or ar.smooth[affected].any() or _converge(series, affected)
     ):
         kinds = ()
-    bases, period = _bases(series, kinds, carriers, forced)
+    bases, period = _bases(series, kinds, affected, forced)
     if not bases:
-        return series, np.zeros(probe.size)
+        return series, np.zeros(ar.size)
     kind_of = np.repeat(list(bases), [basis.shape[1] for basis in bases.values()])
-    basis, free = np.hstack(list(bases.values())), np.tile(carriers, (len(kind_of), 1))
+    basis, free = np.hstack(list(bases.values())), np.tile(affected, (len(kind_of), 1))
     # An effect that is left out passes for a long memory, which hides the others. So the fullest model comes first.
     found = Effects.fit(series, basis, free)
     for kind in reversed(list(bases)):
@@ -181,33 +181,33 @@ def without_run_effects(probe: Probe, forced: bool, kinds: tuple[str, ...]) -> t
         if fewer.deviance - found.deviance < OVERDISPERSION * chdtri(found.parameters * own.sum() / 2, FALSE_ALARM):
             found, free[own] = fewer, False
     if not (kept := free.any(axis=1)).any():
-        return series, np.zeros(probe.size)
+        return series, np.zeros(ar.size)
     found = found if kept.all() else Effects.fit(series, basis[:, kept], free[kept])
     reliability = {
         kind: found.reliability[kind_of[kept] == kind].max(axis=0) for kind in dict.fromkeys(kind_of[kept].tolist())
     }
-    shown = {kind: carriers & (forced | (own >= own.max() / 2)) for kind, own in reliability.items()}
-    after = Probe.of(series.replace(values=found.values), probe.inputs)
-    gains = probe.freedom * np.log(probe.errors() / after.errors()) * carriers
-    if not forced and (drivers(probe, after).any() or (gains.max() > 0 and is_multistable(probe, after, gains, 0))):
-        return series, np.zeros(probe.size)
+    shown = {kind: affected & (forced | (own >= own.max() / 2)) for kind, own in reliability.items()}
+    after = UnivariateAR.of(series.replace(values=found.values), ar.inputs)
+    ratios = ar.dof * np.log(ar.rss() / after.rss()) * affected
+    if not forced and (collinear(ar, after).any() or (ratios.max() > 0 and is_multistable(ar, after, ratios, 0))):
+        return series, np.zeros(ar.size)
     text = lambda kind: f"{SUBJECTS[kind].format(period * series.dt)} in each run in {{}} was allowed for."
     findings = [about(kind, text(kind), series.names, own) for kind, own in shown.items()]
     return after.series.replace(findings=(*series.findings, *findings), inflation=found.inflation), runs * len(
         shown.keys() - {"phases"}
-    ) * carriers
+    ) * affected
 
 
 def _bases(
-    series: Series, kinds: tuple[str, ...], carriers: np.ndarray, forced: bool
+    series: Series, kinds: tuple[str, ...], affected: np.ndarray, forced: bool
 ) -> tuple[dict[str, np.ndarray], float]:
     """`[row, term]` for each kind that the runs are long enough for, and the period of the phases."""
     firsts, lasts = (np.searchsorted(series.trajectory, series.trajectory, side) for side in ("left", "right"))
     ticks, most = series.tick - series.tick[firsts], max(len(series) / len(np.unique(firsts)) // ROWS_PER_TERM, forced)
-    most = most if len(series) >= ROWS_PER_VARIABLE * len(carriers) else min(most, 1)
+    most = most if len(series) >= ROWS_PER_VARIABLE * len(affected) else min(most, 1)
     slope = 2 * ticks / (series.tick[lasts - 1] - series.tick[firsts]).clip(1) - 1
     bases = {kind: slope[:, None] ** at for at, kind in enumerate(("levels", "drifts")) if kind in kinds and at < most}
-    period = _shared_period(series, ticks, carriers) if "phases" in kinds and most >= 3 else 0.0
+    period = _shared_period(series, ticks, affected) if "phases" in kinds and most >= 3 else 0.0
     return bases | ({"phases": harmonics(ticks / period, 1)} if period else {}), period
 
 
@@ -216,15 +216,15 @@ def _rare_events(series: Series) -> np.ndarray:
     return np.mean(series.values == np.nanmedian(series.values, axis=0), axis=0) > RARE
 
 
-def _converge(series: Series, carriers: np.ndarray) -> bool:
+def _converge(series: Series, affected: np.ndarray) -> bool:
     """Whether the runs start apart and end together. They then relax from a push, as no level or drift would."""
     firsts = np.flatnonzero(np.diff(series.trajectory, prepend=-1))
-    values = np.nan_to_num(Scaling.of(series.values).apply(series.values))[:, carriers]
+    values = np.nan_to_num(Scaling.of(series.values).apply(series.values))[:, affected]
     start, end = (values[rows].var(axis=0).sum() for rows in (firsts, firsts - 1))
     return bool(start > end * max(fdtri(len(firsts) - 1, len(firsts) - 1, 0.95), RELAXED))
 
 
-def _shared_period(series: Series, ticks: np.ndarray, carriers: np.ndarray) -> float:
+def _shared_period(series: Series, ticks: np.ndarray, affected: np.ndarray) -> float:
     """In rows, where the runs' least-squares periodograms stand highest above an AR(1) spectrum.
 
     It may be twice a run's length, and is 0 if their lengths differ widely.
@@ -237,7 +237,7 @@ def _shared_period(series: Series, ticks: np.ndarray, carriers: np.ndarray) -> f
     bins, window = np.arange(PADDING // 2, points // 2 - PADDING // 2), np.fft.fft(np.ones(length), points) / length
     # The Gram matrix of a wave and its conjugate, less their means
     own, cross, total = 1 - np.abs(window[bins]) ** 2, window[2 * bins] - window[bins] ** 2, 0
-    for column in Scaling.of(series.values).apply(series.values).T[carriers]:
+    for column in Scaling.of(series.values).apply(series.values).T[affected]:
         errors, (now, before) = np.zeros((runs.max() + 1, length)), (column[rows], column[rows - 1])
         errors[runs[rows], ticks[rows] - 1] = now - now @ before / (before @ before) * before
         errors -= errors.mean(axis=1, keepdims=True)

@@ -28,8 +28,8 @@ class Spectrum:
         grid = np.full((values.shape[1], min(tick[-1] + 1, max(MOST_VALUES // values.shape[1], 4096))), np.nan)
         kept = tick < grid.shape[1]
         grid[:, tick[kept]] = (values[kept] - np.nanmean(values, axis=0)).T
-        memory = np.nansum(grid[:, 1:] * grid[:, :-1], axis=1) / np.nansum(grid**2, axis=1).clip(1e-300)
-        flat = np.nan_to_num(grid[:, 1:] - memory.clip(0)[:, None] * grid[:, :-1])
+        autocorrelation = np.nansum(grid[:, 1:] * grid[:, :-1], axis=1) / np.nansum(grid**2, axis=1).clip(1e-300)
+        flat = np.nan_to_num(grid[:, 1:] - autocorrelation.clip(0)[:, None] * grid[:, :-1])
         edge = np.minimum(np.arange(flat.shape[1]) + 0.5, np.arange(flat.shape[1])[::-1] + 0.5) / flat.shape[1]
         tapered = (flat - flat.mean(axis=1, keepdims=True)) * np.sin(np.pi * np.minimum(2 * edge, 0.5)) ** 2
         power = np.abs(np.fft.rfft(tapered, 2 << int(np.log2(flat.shape[1] - 1) + 1))) ** 2
@@ -47,16 +47,16 @@ class Spectrum:
         at, peak = np.unravel_index(np.argmax(contrast), contrast.shape)
         if contrast[at, peak] < np.log(self.tapered.size) + 4:
             return None
-        frequency = self._summit(int(at), self.frequencies[peak])
+        frequency = self._refined_peak(int(at), self.frequencies[peak])
         return 1 / frequency, self._multiple(int(at), frequency)
 
-    def strike(self, frequency: float) -> None:
+    def exclude(self, frequency: float) -> None:
         """Pass over a frequency and its harmonics from now on."""
         multiples = self.frequencies / frequency
         distance = np.abs(multiples - np.rint(multiples).clip(1, 30)) * frequency
         self.contrast[:, distance < 2 / self.tapered.shape[1]] = 0
 
-    def _summit(self, at: int, frequency: float) -> float:
+    def _refined_peak(self, at: int, frequency: float) -> float:
         """The top of a peak, by Newton's method on its power."""
         length = self.tapered.shape[1]
         time = np.arange(length) / length - 0.5

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from ..arguments import listed
 from ..findings import Finding
 from ..fitting import ridge
 from ..series import Series
-from ._probe import Probe, group_means, orthonormal, sample
+from ._autoregression import UnivariateAR, group_means, orthonormal, sample
 
 Basis = Callable[[np.ndarray], np.ndarray]  # rows -> [row, term]
-# Means over fewer rows than this use up enough freedom that the tests must count them.
+# Means over fewer rows than this use so many degrees of freedom that the tests must count them.
 FEW_IN_A_GROUP = 10
 MOST_GROUPS_COUNTED = 250
 MOST_ROWS_FITTED = 100_000
-# Past this, the rows are so many that the freedom used up is nothing, and subtracting the terms is enough.
+# Past this, the rows are so many that the degrees of freedom used are negligible, and subtracting the terms is enough.
 MOST_REGRESSOR_VALUES = 30_000_000
 
 
@@ -26,7 +26,7 @@ class Term(NamedTuple):
 
     code: str  # of its finding
     subject: str  # "A linear trend"
-    carriers: np.ndarray  # [variable]: those that show it
+    affected: np.ndarray  # [variable]: those that show it
     basis: Basis | None = None
     groups: np.ndarray | None = None  # [row]
     gap: int | None = None  # a row that no window may cross
@@ -35,7 +35,7 @@ class Term(NamedTuple):
     finding: str = "{subject} in {names} was allowed for."
 
     def sentence(self, names: tuple[str, ...]) -> Finding:
-        return about(self.code, self.finding.format(subject=self.subject, names="{}"), names, self.carriers)
+        return about(self.code, self.finding.format(subject=self.subject, names="{}"), names, self.affected)
 
 
 def about(code: str, text: str, names: tuple[str, ...], chosen: np.ndarray) -> Finding:
@@ -49,24 +49,24 @@ def named(names: tuple[str, ...], chosen: np.ndarray) -> str:
     return listed((name for name, kept in zip(names, chosen, strict=True) if kept), most=6)
 
 
-def knowing(probe: Probe, *terms: Term) -> Probe:
-    """The probe that knows these terms. A jump comes with its lags, which sets aside the windows that cross it."""
+def given_terms(ar: UnivariateAR, *terms: Term) -> UnivariateAR:
+    """With these terms partialled out. A jump comes with its lags, which sets aside the windows that cross it."""
     for term in terms:
         if term.basis:
-            lags = range(probe.lags + 1 if term.jumps else 1)
-            probe = probe.given(np.hstack([term.basis(probe.rows - lag) for lag in lags]))
+            lags = range(ar.lags + 1 if term.jumps else 1)
+            ar = ar.given(np.hstack([term.basis(ar.rows - lag) for lag in lags]))
         if term.groups is not None:
-            probe = probe.centred(term.groups[probe.rows])
-    return probe
+            ar = ar.centred(term.groups[ar.rows])
+    return ar
 
 
-def crossing(probe: Probe, gaps: Any) -> np.ndarray:
+def crossing(ar: UnivariateAR, gaps: list[int] | np.ndarray) -> np.ndarray:
     """`[window, term]`: columns that set aside each window that crosses one of these rows."""
-    return 1.0 * (probe.rows[:, None] == np.unique(np.reshape(gaps, (-1, 1)) + np.arange(probe.lags)))
+    return 1.0 * (ar.rows[:, None] == np.unique(np.reshape(gaps, (-1, 1)) + np.arange(ar.lags)))
 
 
 def remove(series: Series, terms: list[Term], *, counted: bool = True) -> Series:
-    """Subtract each term from its carriers and, if it is `counted`, add it to the regressors.
+    """Subtract each term from the variables that it affects and, if it is `counted`, add it to the regressors.
 
     The regressors make linear tests exact. The subtraction gives nonlinear models the anomalies to work on.
     """
@@ -78,8 +78,8 @@ def remove(series: Series, terms: list[Term], *, counted: bool = True) -> Series
         regressors += _subtract(values, smooth, sample(series.tick, MOST_ROWS_FITTED), counted)
     for term in terms:
         if term.groups is not None:
-            centred = values[:, term.carriers] - np.nanmean(values[:, term.carriers], axis=0)
-            values[:, term.carriers] -= group_means(centred, term.groups)
+            centred = values[:, term.affected] - np.nanmean(values[:, term.affected], axis=0)
+            values[:, term.affected] -= group_means(centred, term.groups)
             present = np.unique(term.groups)
             if counted and len(series) / FEW_IN_A_GROUP < len(present) <= MOST_GROUPS_COUNTED:
                 regressors.append(term.groups[:, None] == present[1:])
@@ -91,7 +91,7 @@ def _subtract(values: np.ndarray, terms: list[Term], fitted: np.ndarray, counted
     """Take the terms out of `values` in place, a piece at a time. Their columns come back if they are to be kept."""
     parts = lambda rows: [term.basis(rows) for term in terms if term.basis]
     design = np.hstack(columns := parts(fitted))
-    used = np.repeat([term.carriers for term in terms], [part.shape[1] for part in columns], axis=0)
+    used = np.repeat([term.affected for term in terms], [part.shape[1] for part in columns], axis=0)
     centre = design.mean(axis=0)
     coefficients = _coefficients(design - centre, values[fitted], used)
     counted, pieces = counted and len(values) * len(centre) <= MOST_REGRESSOR_VALUES, []

@@ -5,77 +5,76 @@ from scipy.special import chdtri, fdtri
 
 from ..errors import InputError
 from ..series import Scaling, Series, window_rows
+from ._autoregression import FALSE_ALARM, SHARED_ALLOWANCE, UnivariateAR, group_means
 from ._cycles import MOST_HARMONICS, harmonics
-from ._ownership import advantage, drivers, is_imposed
-from ._probe import FALSE_ALARM, SHARED_ALLOWANCE, Probe, group_means
+from ._exogeneity import collinear, deviance_reduction, is_exogenous
 from ._terms import Term, about, remove
-from ._trends import settles
+from ._trends import is_transient
 
 SHORTEST_FOR_STRENGTHS = 30
 EVOKED = "The evoked signal, which is the mean over the trials,"
 
 
-def evoked_signal(probe: Probe, forced: bool) -> list[Term]:
+def evoked_signal(ar: UnivariateAR, forced: bool) -> list[Term]:
     """The mean over the runs: a smooth curve if one fits it, and otherwise each tick's own mean."""
-    series = probe.series
+    series = ar.series
     ticks = series.tick - series.tick[np.searchsorted(series.trajectory, series.trajectory)]
     groups = np.unique(ticks, return_inverse=True)[1]
     repeats = len(series) / (groups.max() + 1)
     if forced:
         if repeats < 1.5:
             raise InputError("adjust asks for the evoked signal, but the record has no repeated trials.")
-        return [Term("evoked", EVOKED, np.ones(probe.size, bool), groups=groups)]
-    if repeats < 1.5 or probe.freedom < 30 or settles(probe):
+        return [Term("evoked", EVOKED, np.ones(ar.size, bool), groups=groups)]
+    if repeats < 1.5 or ar.dof < 30 or is_transient(ar):
         return []
     phase = ticks / (ticks.max() + 1)
     curve = lambda rows, count: np.column_stack([phase[rows], phase[rows] ** 2, harmonics(phase[rows], count)])
-    most = max(1, min(MOST_HARMONICS, ticks.max() // 4, probe.freedom // 10))
+    most = max(1, min(MOST_HARMONICS, ticks.max() // 4, ar.dof // 10))
     ends = 2 + 2 * np.arange(most + 1)
-    gains = probe.gains(curve(probe.rows, most), ends)
-    sure = probe.shown(gains / 1.1, ends, 3).any(axis=0)
-    needed = np.argmax(gains - (1.6 + np.log(probe.size) / 4) * ends[:, None], axis=0)
-    count, gains = min(most, int(1.25 * needed[sure].max(initial=0)) + 1), gains[needed, np.arange(probe.size)]
-    carriers = sure | (gains > probe.threshold(ends[needed], 0.1 / probe.size))
-    after = probe.given(curve(probe.rows, count))
-    fickle = _is_fickle(probe, after)
-    if 2 * (sure & fickle).sum() > sure.sum():  # the runs were pushed in different ways, and share no signal
-        return []
-    sure &= ~fickle
-    terms = [Term("evoked", EVOKED, carriers, lambda rows: curve(rows, count))] if sure.any() else []
-    if terms and (
-        drivers(probe, after).any()
-        or not is_imposed(probe, after, gains * sure, float(probe.threshold(ends[needed[sure].min()])))
-    ):
-        return []
+    ratios = ar.likelihood_ratios(curve(ar.rows, most), ends)
+    significant = ar.significant(ratios / 1.1, ends, 3).any(axis=0)
+    needed = np.argmax(ratios - (1.6 + np.log(ar.size) / 4) * ends[:, None], axis=0)
+    count, ratios = min(most, int(1.25 * needed[significant].max(initial=0)) + 1), ratios[needed, np.arange(ar.size)]
+    affected = significant | (ratios > ar.critical_value(ends[needed], 0.1 / ar.size))
+    after = ar.given(curve(ar.rows, count))
+    heterogeneous = _is_heterogeneous(ar, after)
     if (
-        not (sharp := _stands_out(remove(series, terms, counted=False), groups, probe) & probe.free).any()
-        and count < most
-    ):
-        return terms
-    if not (sure | sharp).any():
+        2 * (significant & heterogeneous).sum() > significant.sum()
+    ):  # the runs were pushed in different ways, and share no signal
         return []
-    after = probe.centred(groups[probe.rows])
-    if drivers(probe, after).any() or (not terms and advantage(probe, after, np.flatnonzero(sharp)[:3]) < 0):
+    significant &= ~heterogeneous
+    terms = [Term("evoked", EVOKED, affected, lambda rows: curve(rows, count))] if significant.any() else []
+    if terms and (
+        collinear(ar, after).any()
+        or not is_exogenous(ar, after, ratios * significant, float(ar.critical_value(ends[needed[significant].min()])))
+    ):
+        return []
+    if not (sharp := _stands_out(remove(series, terms, counted=False), groups, ar) & ar.free).any() and count < most:
         return terms
-    return [Term("evoked", EVOKED, sharp | (carriers & sure.any()), groups=groups)]
+    if not (significant | sharp).any():
+        return []
+    after = ar.centred(groups[ar.rows])
+    if collinear(ar, after).any() or (not terms and deviance_reduction(ar, after, np.flatnonzero(sharp)[:3]) < 0):
+        return terms
+    return [Term("evoked", EVOKED, sharp | (affected & significant.any()), groups=groups)]
 
 
-def trial_strengths(signal: np.ndarray, probe: Probe) -> Series:
-    """Take out each trial's own strength of the evoked signal, if it varies. `probe` is of the record without it."""
-    series, runs = probe.series, _runs(probe.series)
+def trial_strengths(signal: np.ndarray, ar: UnivariateAR) -> Series:
+    """Take out each trial's own strength of the evoked signal, if it varies. `ar` is of the record without it."""
+    series, runs = ar.series, _runs(ar.series)
     # In short runs a strength is hard to tell from the dynamics, unless many runs fix the signal's shape.
     if len(series) < SHORTEST_FOR_STRENGTHS * (runs.max() + 1) / (2 if runs.max() >= 50 else 1):
         return series
-    rows = window_rows(series, probe.lags)
+    rows = window_rows(series, ar.lags)
     signal = np.nan_to_num(signal - np.nanmean(signal, axis=0))
-    whiten, lags = np.linalg.inv(probe.factor())[:, -1], np.roll(np.arange(probe.lags + 1), -1)
-    fresh = lambda values: np.einsum("lrv,vl->rv", values[rows - lags[:, None]], whiten)
+    whiten, lags = np.linalg.inv(ar.cholesky())[:, -1], np.roll(np.arange(ar.lags + 1), -1)
+    innovations = lambda values: np.einsum("lrv,vl->rv", values[rows - lags[:, None]], whiten)
     centred = series.values - np.nanmean(series.values, axis=0)
-    shape, errors = fresh(signal), fresh(centred)
+    shape, errors = innovations(signal), innovations(centred)
     along, norms = _by_run(shape - group_means(shape, runs[rows]), errors, runs[rows], runs.max() + 1)
     spread = (along**2 / norms).sum(axis=0) / (errors**2).mean(axis=0).clip(1e-300)
     spread *= signal.any(axis=0)
-    if not probe.shown(spread, runs.max()).any():
+    if not ar.significant(spread, runs.max()).any():
         return series
     varies = spread > chdtri(runs.max(), 0.1)
     finding = about(
@@ -88,9 +87,12 @@ def trial_strengths(signal: np.ndarray, probe: Probe) -> Series:
     return series.replace(values=values, findings=(*series.findings, finding))
 
 
-def _is_fickle(before: Probe, after: Probe) -> np.ndarray:
-    """`[variable]`: whether the runs differ so much in the fitted signal that its mean over them is chance."""
-    runs, whiten = _runs(before.series), np.linalg.inv(after.factor())[:, -1:] * np.sqrt(after.freedom)
+def _is_heterogeneous(before: UnivariateAR, after: UnivariateAR) -> np.ndarray:
+    """`[variable]`: whether the runs differ so much in the fitted signal that its mean over them is chance.
+
+    Cochran's Q shows the heterogeneity, and a random-effects F test the mean.
+    """
+    runs, whiten = _runs(before.series), np.linalg.inv(after.cholesky())[:, -1:] * np.sqrt(after.dof)
     errors, count = (whiten @ before.lagged)[:, 0].T, runs.max() + 1
     along, norms = _by_run(errors - (whiten @ after.lagged)[:, 0].T, errors, runs[before.rows], count)
     common = along.sum(axis=0) ** 2 / norms.sum(axis=0)
@@ -109,10 +111,10 @@ def _by_run(signal: np.ndarray, errors: np.ndarray, runs: np.ndarray, count: int
     return total(signal * errors), np.maximum(norms := total(signal**2), 0.05 * norms.mean(axis=0) + 1e-300)
 
 
-def _stands_out(series: Series, groups: np.ndarray, probe: Probe) -> np.ndarray:
+def _stands_out(series: Series, groups: np.ndarray, ar: UnivariateAR) -> np.ndarray:
     """`[variable]`: whether the mean at some tick is far beyond the scatter between the runs."""
     values = Scaling.of(series.values).apply(series.values)
     means = group_means(values, groups)
     squares, counts = (values - means) ** 2, np.bincount(groups)[groups, None]
     scatter = np.maximum(group_means(squares, groups), np.nanmean(squares, axis=0)).clip(1e-12)
-    return ((counts - 1) * means**2 / scatter).max(axis=0) > 1.3 * probe.threshold(1, groups.max() + 1)
+    return ((counts - 1) * means**2 / scatter).max(axis=0) > 1.3 * ar.critical_value(1, groups.max() + 1)

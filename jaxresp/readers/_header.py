@@ -22,8 +22,8 @@ class Header(NamedTuple):
 def find_header(rows: list[Row], shape: Shape, separator: str, given: int | bool | None) -> Header:
     """The names are a row of words just above the numbers. Around it may lie titles, groups, units and codes."""
     # One sound row may be a detail above the table, but three are the table.
-    telling = (row for row in rows if row.solid and any(shape.tally(row)))
-    runs = (row for sound, run in groupby(telling, shape.is_sound) if sound for row in list(islice(run, 3))[-3:-2])
+    informative = (row for row in rows if row.solid and any(shape.tally(row)))
+    runs = (row for sound, run in groupby(informative, shape.is_sound) if sound for row in list(islice(run, 3))[-3:-2])
     first = next(runs, next(filter(shape.is_sound, rows), shape.sample[-1]))
     above = [row for row in rows if row.line < first.line and (row.solid or not row.used or row.line > first.line - 3)]
     named = {row.line: names for row in above if given is None and (names := _names(row, shape, separator))}

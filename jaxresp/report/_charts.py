@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..results import Graph
 from ..series import Series, spelled
-from ._words import Curves, Link, number
+from ._words import BandedCurves, Link, number
 
 WIDTH, HEIGHT = 200, 100
 MOST_POINTS = 200
@@ -28,7 +28,9 @@ class Chart(NamedTuple):
     mark: tuple[float, float] | None
 
 
-def chart(*curves: Curves, limits: tuple[float, float] | None = None, mark: tuple[float, float] | None = None) -> Chart:
+def chart(
+    *curves: BandedCurves, limits: tuple[float, float] | None = None, mark: tuple[float, float] | None = None
+) -> Chart:
     """Curves of one pair each, with their bands, on common axes that include zero."""
     bottom, top = limits or (min(0, *(c.low.min() for c in curves)), max(0, *(c.high.max() for c in curves)))
     end = max(curve.lags[-1] for curve in curves)
@@ -36,7 +38,7 @@ def chart(*curves: Curves, limits: tuple[float, float] | None = None, mark: tupl
     up = lambda values: HEIGHT * np.clip((top - values) / (top - bottom or 1), 0, 1)
     lines, bands = [], []
     for curve in curves:
-        lags, value, low, high = (array[_telling(curve.value)] for array in curve)
+        lags, value, low, high = (array[_drawn_lags(curve.value)] for array in curve)
         lines.append(_points(across(lags), up(value)))
         bands.append(_points(across(np.r_[lags, lags[::-1]]), up(np.r_[low, high[::-1]])))
     return Chart(
@@ -88,7 +90,7 @@ def trace(series: Series, column: int, width: int = 600, height: int = 30) -> st
     return "".join(f"{'L' if join else 'M'}{x},{a:.1f}V{b:.1f}" for x, a, b, join, missing in rows if not missing)
 
 
-def matrix(graph: Graph, links: list[Link]) -> dict[str, Any]:
+def matrix(graph: Graph, links: list[Link]) -> dict[str, object]:
     """The graph as a table of effects by causes. Of many variables, only those of the best supported links."""
     shown = range(len(graph.names))
     if len(shown) > LARGEST_WHOLE_MATRIX:
@@ -111,7 +113,7 @@ def matrix(graph: Graph, links: list[Link]) -> dict[str, Any]:
     return {"names": [graph.names[at] for at in shown], "cells": cells}
 
 
-def _telling(value: np.ndarray) -> np.ndarray:
+def _drawn_lags(value: np.ndarray) -> np.ndarray:
     """The lags to draw: all, or the extremes of each stretch of a very long curve."""
     if len(value) <= 2 * MOST_POINTS:
         return np.arange(len(value))

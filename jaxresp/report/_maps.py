@@ -2,34 +2,39 @@
 
 import base64
 import io
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..results import Graph
 from ..series import Series
-from ._words import Curves, Link, number, span
+from ._words import BandedCurves, Link, number, span
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 BLUE, WHITE, ORANGE, MASKED = (23, 105, 170), (255, 255, 255), (200, 80, 10), (190, 190, 190)
 MOST_PATTERNS, MOST_KICKS, MOST_PIXELS = 24, 2, 400
 
 
-class Map(NamedTuple):
+class MapImage(NamedTuple):
     title: str
     image: str
     shape: tuple[int, int]
     extent: str
 
 
-class Maps(NamedTuple):
+class MapRow(NamedTuple):
     """Maps that share one scale of colour, from `-limit` to `limit`."""
 
     title: str
     limit: str
-    maps: list[Map]
+    maps: list[MapImage]
 
 
-def field_maps(patterns: Any, series: Series, graph: Graph, curves: Curves, links: list[Link]) -> list[Maps]:
+def field_maps(
+    patterns: "xr.DataArray", series: Series, graph: Graph, curves: BandedCurves, links: list[Link]
+) -> list[MapRow]:
     """The patterns, and then how the field evolves after a kick to each of the main causes."""
     patterns = patterns.sel({patterns.dims[0]: list(graph.names)})
     result = [_maps("", dict(zip(graph.names[:MOST_PATTERNS], patterns, strict=False)))]
@@ -47,12 +52,12 @@ def field_maps(patterns: Any, series: Series, graph: Graph, curves: Curves, link
     return result
 
 
-def _maps(title: str, frames: dict[str, Any]) -> Maps:
+def _maps(title: str, frames: dict[str, "xr.DataArray"]) -> MapRow:
     limit = max(float(np.nanmax(np.abs(frame.values))) for frame in frames.values()) or 1.0
-    return Maps(title, number(limit), [_map(name, frame, limit) for name, frame in frames.items()])
+    return MapRow(title, number(limit), [_map(name, frame, limit) for name, frame in frames.items()])
 
 
-def _map(title: str, frame: Any, limit: float) -> Map:
+def _map(title: str, frame: "xr.DataArray", limit: float) -> MapImage:
     from PIL import Image
 
     notes = []
@@ -79,4 +84,4 @@ def _map(title: str, frame: Any, limit: float) -> Map:
     colours[np.isnan(share)] = MASKED
     file = io.BytesIO()
     Image.fromarray(colours.round().astype(np.uint8)).save(file, "png")
-    return Map(title, base64.b64encode(file.getvalue()).decode(), share.shape, ", ".join(notes))
+    return MapImage(title, base64.b64encode(file.getvalue()).decode(), share.shape, ", ".join(notes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
@@ -13,7 +13,10 @@ from ..surrogates import AbstractSurrogate
 from ._charts import Chart, chart, matrix, time_axis, trace
 from ._maps import field_maps
 from ._questions import courses, label_names, parts, pictures
-from ._words import Curves, Link, call, in_plain_unit, links_of, number, span
+from ._words import BandedCurves, Link, call, in_plain_unit, links_of, number, span
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 LARGEST_FULL_GRID, LARGEST_SMALL_GRID = 4, 12
 LARGEST_CIRCLE, MOST_ARROWS = 24, 48
@@ -31,7 +34,7 @@ def page(
     responses: Mapping[object, Response],
     scenario: Scenario | None = None,
     check: ModelCheck | None = None,
-    patterns: Any = None,
+    patterns: "xr.DataArray | None" = None,
     equations: str = "",
     command: str = "",
 ) -> str:
@@ -44,13 +47,13 @@ def page(
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(number=number, span=lambda length: span(length, series))
-    curves = Curves.of(response)
+    curves = BandedCurves.of(response)
     links = links_of(graph, curves)
     size, spread = len(graph.names), np.nanstd(series.values, axis=0)
     factor, unit = in_plain_unit(1, series)
     plain = curves._replace(lags=curves.lags * factor)
     peaks = {link.pair: (link.peak_lag * factor, link.peak) for link in links}
-    kinds = {link.pair: link.verb for link in links}
+    kinds: dict[tuple[int, ...], str] = {link.pair: link.verb for link in links}
     panel = lambda pair: _panel(graph, pair, chart(plain.pair(*pair), mark=peaks.get(pair)), kinds)
     as_circle = size <= LARGEST_CIRCLE and len(links) <= MOST_ARROWS
     seasonal = model is not None and model.timing is not None
@@ -109,14 +112,18 @@ def _version(package: str) -> str:
         return "from source"
 
 
-def _panel(graph: Graph, pair: tuple[int, ...], drawn: Chart, kinds: Mapping[Any, str]) -> dict[str, Any]:
+def _panel(
+    graph: Graph, pair: tuple[int, ...], drawn: Chart, kinds: Mapping[tuple[int, ...], str]
+) -> dict[str, object]:
     title = f"{graph.names[pair[1]]} → {graph.names[pair[0]]}"
     return {"title": title, "kind": kinds.get(pair, "drives" if graph.linked[pair] else "unlinked"), "chart": drawn}
 
 
-def _small_grid(graph: Graph, curves: Curves, spread: np.ndarray, kinds: Mapping[Any, str]) -> dict[str, Any]:
+def _small_grid(
+    graph: Graph, curves: BandedCurves, spread: np.ndarray, kinds: Mapping[tuple[int, ...], str]
+) -> dict[str, object]:
     """Every pair, in standard deviations, so that one scale serves all but the diagonal."""
-    standard = Curves(curves.lags, *(array * spread / spread[:, None] for array in curves[1:]))
+    standard = BandedCurves(curves.lags, *(array * spread / spread[:, None] for array in curves[1:]))
     others = ~np.eye(len(spread), dtype=bool)
     limit = float(f"{1.15 * np.abs(standard.value[:, others]).max():.2g}") or 1.0
     limits = lambda effect, cause: None if effect == cause else (-limit, limit)
@@ -127,7 +134,7 @@ def _small_grid(graph: Graph, curves: Curves, spread: np.ndarray, kinds: Mapping
     return {"limit": limit, "panels": panels}
 
 
-def _comparisons(graph: Graph, check: ModelCheck, links: list[Link], factor: float) -> list[dict[str, Any]]:
+def _comparisons(graph: Graph, check: ModelCheck, links: list[Link], factor: float) -> list[dict[str, object]]:
     """The model's and the direct response along the main links, or else of the first variables to themselves."""
     if check.direct is None:
         return []
@@ -135,7 +142,7 @@ def _comparisons(graph: Graph, check: ModelCheck, links: list[Link], factor: flo
     panels = []
     for effect, cause in pairs[:MOST_CHECKS]:
         chosen = {"causes": [graph.names[cause]], "effects": [graph.names[effect]]}
-        both = [Curves.of(response.select(**chosen)).pair(0, 0) for response in (check.model, check.direct)]
+        both = [BandedCurves.of(response.select(**chosen)).pair(0, 0) for response in (check.model, check.direct)]
         drawn = chart(*(one._replace(lags=one.lags * factor) for one in both))
         panels.append(_panel(graph, (effect, cause), drawn, {(effect, cause): "model"}))
     return panels

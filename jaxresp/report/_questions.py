@@ -9,7 +9,7 @@ import numpy as np
 from ..results import Graph, Response, Scenario, Uncertain
 from ..structural import StructuralModel, total_and_direct
 from ._charts import WIDTH, Chart, Ticks, chart, ticks_across
-from ._words import Curves, Link, Peak, peak_of
+from ._words import BandedCurves, Link, Peak, peak_of
 
 MOST_PICTURES, MOST_COLUMNS, MOST_PARTS, MOST_COURSES = 12, 60, 24, 12
 # A response varies if some label's is this many standard errors from the mean, and by this share of its peak.
@@ -62,12 +62,14 @@ def pictures(
     pairs = sorted(np.argwhere(evidence > CLEARLY).tolist(), key=lambda pair: -evidence[pair[0], pair[1]])
     chosen = [{"effects": [graph.names[effect]], "causes": [graph.names[cause]]} for effect, cause in pairs]
     return [
-        _picture(own, [Curves.of(response.select(**own)).pair(0, 0) for response in responses.values()], names, factor)
+        _picture(
+            own, [BandedCurves.of(response.select(**own)).pair(0, 0) for response in responses.values()], names, factor
+        )
         for own in chosen[:MOST_PICTURES]
     ]
 
 
-def _picture(pair: dict[str, list[str]], curves: list[Curves], names: list[str], factor: float) -> Picture:
+def _picture(pair: dict[str, list[str]], curves: list[BandedCurves], names: list[str], factor: float) -> Picture:
     lags, (value, low, high) = curves[0].lags, np.array([own[1:] for own in curves]).swapaxes(0, 1)
     limit, at = np.abs(value).max(), int(np.argmax(np.ptp(value, axis=0)))
     alive = max(np.flatnonzero(np.abs(value).max(axis=0) > NOTABLY * limit)[-1] + 2, 7)
@@ -90,7 +92,7 @@ def _picture(pair: dict[str, list[str]], curves: list[Curves], names: list[str],
     return Picture(pair["causes"][0], pair["effects"][0], cells, round(width, 3), across, limit, highest, lowest)
 
 
-def parts(model: object, curves: Curves, links: list[Link], factor: float) -> list[Parts]:
+def parts(model: object, curves: BandedCurves, links: list[Link], factor: float) -> list[Parts]:
     """For each link whose response the model's mean slopes reproduce."""
     links = [link for link in links if link.directed][:MOST_PARTS]
     if not isinstance(model, StructuralModel) or not links or len(model.names) < 3:
@@ -98,7 +100,9 @@ def parts(model: object, curves: Curves, links: list[Link], factor: float) -> li
     found, steps = [], len(curves.lags) - 1
     with np.errstate(all="ignore"):
         both = total_and_direct(model, [link.pair for link in links], steps)
-    banded = lambda own: Curves(curves.lags, *Uncertain(own[0], draws=own[1:] if len(own) > 1 else None).band(0.95))
+    banded = lambda own: BandedCurves(
+        curves.lags, *Uncertain(own[0], draws=own[1:] if len(own) > 1 else None).band(0.95)
+    )
     for link, (total, direct) in zip(links, both, strict=True):
         _, value, low, high = curves.pair(*link.pair)
         if (
@@ -117,11 +121,11 @@ def courses(scenario: Scenario, dt: float, factor: float) -> list[dict[str, obje
     table, names = scenario.to_xarray(), scenario.names
     time = np.asarray(scenario.time)
     times = time - time[0] if time.dtype.kind == "f" and scenario.trajectory is None else np.arange(len(time)) * dt
-    changes = Curves(times, *(table[name].to_numpy() for name in ("change", "change_low", "change_high")))
+    changes = BandedCurves(times, *(table[name].to_numpy() for name in ("change", "change_low", "change_high")))
     moved = np.abs(changes.value).max(axis=0) / (changes.high - changes.low).max(axis=0).clip(1e-100)
     panels = []
     for at in np.lexsort([-moved, ~np.isin(names, scenario.held + scenario.forced)])[:MOST_COURSES]:
-        own = Curves(times, *(array[:, at] for array in changes[1:]))
+        own = BandedCurves(times, *(array[:, at] for array in changes[1:]))
         how = " (held)" * (names[at] in scenario.held) + " (forced)" * (names[at] in scenario.forced)
         peak = Peak(*(array[np.abs(own.value).argmax()] for array in own))
         drawn = chart(own._replace(lags=times * factor))

@@ -2,12 +2,15 @@
 
 import io
 import re
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 
 
-def spreadsheet(frame: Any) -> bytes:
+def spreadsheet(frame: "pd.DataFrame") -> bytes:
     """CSV in UTF-8. A name that would run as a formula gets the apostrophe that marks it as text."""
     import pyarrow
     import pyarrow.csv

@@ -13,7 +13,7 @@ from ..series import Series
 CALENDAR_UNIT = re.compile(r"(?:(\S+) )?((?:working )?day|week|month|quarter|year|hour|minute|second)s?")
 
 
-class Curves(NamedTuple):
+class BandedCurves(NamedTuple):
     """A response `[lag, effect, cause]` with its 95% band."""
 
     lags: np.ndarray
@@ -22,11 +22,11 @@ class Curves(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def of(cls, response: Response) -> "Curves":
+    def of(cls, response: Response) -> "BandedCurves":
         return cls(response.lags, np.asarray(response.value), *response.interval())
 
-    def pair(self, effect: int, cause: int) -> "Curves":
-        return Curves(self.lags, *(array[:, effect, cause] for array in self[1:]))
+    def pair(self, effect: int, cause: int) -> "BandedCurves":
+        return BandedCurves(self.lags, *(array[:, effect, cause] for array in self[1:]))
 
 
 class Peak(NamedTuple):
@@ -40,7 +40,7 @@ class Peak(NamedTuple):
         return "raises" if self.low > 0 else "lowers" if self.high < 0 else "drives"
 
 
-def peak_of(curve: Curves) -> Peak:
+def peak_of(curve: BandedCurves) -> Peak:
     """The largest value of one pair's curve that is clearly not zero, or else the largest."""
     clear = (curve.low > 0) | (curve.high < 0)
     at = int(np.argmax(np.abs(curve.value) * (clear if clear.any() else 1)))
@@ -67,7 +67,7 @@ class Link(NamedTuple):
         return Peak(*self[-4:]).verb
 
 
-def links_of(graph: Graph, curves: Curves) -> list[Link]:
+def links_of(graph: Graph, curves: BandedCurves) -> list[Link]:
     """The best supported first. A link without a direction appears once, the way that its response is clearer."""
     links = {}
     for effect, cause in sorted(np.argwhere(graph.linked).tolist(), key=lambda pair: -graph.score[pair[0], pair[1]]):
@@ -105,7 +105,7 @@ def span(length: float, series: Series) -> str:
     return f"{count:,.6g} {unit.removesuffix('s') if count == 1 and is_word else unit}"
 
 
-def in_plain_unit(length: Any, series: Series) -> tuple[Any, str]:
+def in_plain_unit(length: float, series: Series) -> tuple[float, str]:
     """Three periods of "6 hours" are 18 hours."""
     if calendar := CALENDAR_UNIT.fullmatch(series.unit):
         return length * float(calendar[1] or 1), f"{calendar[2]}s"

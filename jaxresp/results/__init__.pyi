@@ -1,7 +1,7 @@
 from ._bands import Band as Band
 from ._bands import Uncertain as Uncertain
 from ._check import ModelCheck as ModelCheck
-from ._curves import Curves as Curves
+from ._curves import PairCurves as PairCurves
 from ._equations import Equations as Equations
 from ._equations import symbols as symbols
 from ._forcing import OptimalForcing as OptimalForcing

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Curves(NamedTuple):
+class PairCurves(NamedTuple):
     points: np.ndarray
     values: np.ndarray  # [point, effect, cause]
 

@@ -13,7 +13,7 @@ from ._bands import Uncertain
 # A forcing is large once it moves its cause by this share of the linear range.
 LARGE = 0.5
 # Single responses to one kick differ from state to state if their variance is over this share of their mean square.
-UNEVEN = 0.01
+STATE_DEPENDENT = 0.01
 
 
 def difference(first: Uncertain, second: Uncertain, paired: bool) -> Uncertain:
@@ -99,10 +99,10 @@ def superposed(steps: Array, forcing: Array) -> Array:
     return xp.fft.irfft(product, 2 * rows, axis=-3)[..., :rows, :, :]
 
 
-def is_uneven(curve: np.ndarray, mean_square: np.ndarray) -> bool:
+def is_state_dependent(curve: np.ndarray, mean_square: np.ndarray) -> bool:
     """Whether the response depends on the state that is kicked, as it does in no linear system."""
     peaks = mean_square.max(axis=0)
-    return bool(((mean_square - curve**2).max(axis=0) > UNEVEN * np.maximum(peaks, 1e-6 * peaks.max())).any())
+    return bool(((mean_square - curve**2).max(axis=0) > STATE_DEPENDENT * np.maximum(peaks, 1e-6 * peaks.max())).any())
 
 
 def warn_if_large(moved: np.ndarray, linear_range: np.ndarray, causes: Sequence[str]) -> None:

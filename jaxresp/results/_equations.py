@@ -3,10 +3,11 @@
 import dataclasses
 import keyword
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import sympy
+from sympy import Basic, Expr
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
@@ -24,12 +25,12 @@ def symbols(names: Sequence[str], lags: int = 1) -> list[sympy.Symbol]:
     return [sympy.Symbol(name + _when(lag)) for lag in range(lags) for name in names]
 
 
-def text_of(expression: Any, digits: int = DIGITS, labels: Mapping[Any, str] | None = None) -> str:
+def text_of(expression: Expr, digits: int = DIGITS, labels: Mapping[Basic, str] | None = None) -> str:
     """Python's notation, with backticks around each name that is not an identifier."""
     return _Text(digits, labels or {}).doprint(expression)
 
 
-def latex_of(expression: Any, digits: int = DIGITS, labels: Mapping[Any, str] | None = None) -> str:
+def latex_of(expression: Expr, digits: int = DIGITS, labels: Mapping[Basic, str] | None = None) -> str:
     return _Latex(digits, labels or {}).doprint(expression)
 
 
@@ -46,15 +47,15 @@ class Equations:
     """
 
     kind: str
-    expressions: dict[str, Any]  # in variables that are measured from `centres`
+    expressions: dict[str, Expr]  # in variables that are measured from `centres`
     centres: dict[str, float]
     noise: dict[str, float]
     lags: int = 1
     uniform_noise: bool = True
 
-    def sympy(self) -> dict[str, Any]:
+    def sympy(self) -> dict[str, Expr]:
         """Each right-hand side in full precision, by variable. Symbols have the variables' names."""
-        moved: dict[Any, Any] = {symbol: symbol - centre for symbol, _, _, centre in self._symbols() if centre}
+        moved: dict[object, Expr] = {symbol: symbol - centre for symbol, _, _, centre in self._symbols() if centre}
         moved |= {Uncentred(symbol): symbol for symbol, *_ in self._symbols()}
         return {name: sympy.S.One * side.xreplace(moved) + self._level(name) for name, side in self.expressions.items()}
 
@@ -76,7 +77,7 @@ class Equations:
         ]
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
-    def text_of(self, expression: Any, digits: int = DIGITS) -> str:
+    def text_of(self, expression: Expr, digits: int = DIGITS) -> str:
         """One term, as these equations write it."""
         return text_of(expression, digits, self._labels(lambda name, lag: _quoted(name) + _when(lag), "({})"))
 
@@ -99,7 +100,7 @@ class Equations:
             for name, side in self.expressions.items()
         ]
 
-    def _level(self, name: str) -> Any:
+    def _level(self, name: str) -> float:
         return (self.kind == "map" and self.centres[name]) or 0
 
     def _raised(self, name: str, side: str) -> str:
@@ -107,11 +108,11 @@ class Equations:
             return side
         return f"{self._level(name):.15g} " + (f"- {side[1:].lstrip()}" if side.startswith("-") else f"+ {side}")
 
-    def _symbols(self) -> list[tuple[Any, str, int, float]]:
+    def _symbols(self) -> list[tuple[Expr, str, int, float]]:
         places = [(name, lag, centre) for lag in range(self.lags) for name, centre in self.centres.items()]
         return [(symbol, *place) for symbol, place in zip(symbols(list(self.centres), self.lags), places, strict=True)]
 
-    def _labels(self, write: Any, brackets: str) -> dict[Any, str]:
+    def _labels(self, write: Callable[[str, int], str], brackets: str) -> dict[Basic, str]:
         labels = {}
         for symbol, name, lag, centre in self._symbols():
             labels[symbol] = labels[Uncentred(symbol)] = write(name, lag)
@@ -121,11 +122,11 @@ class Equations:
 
 
 class _Text(StrPrinter):
-    def __init__(self, digits: int, labels: Mapping[Any, str]) -> None:
+    def __init__(self, digits: int, labels: Mapping[Basic, str]) -> None:
         StrPrinter.__init__(self)
         self.digits, self.labels = digits, labels
 
-    def _as_ordered_terms(self, expr: Any, order: Any = None) -> list[Any]:
+    def _as_ordered_terms(self, expr: Any, order: str | None = None) -> list[Expr]:
         return _simplest_first(expr)
 
     def _print_Float(self, expr: Any) -> str:
@@ -139,11 +140,11 @@ class _Text(StrPrinter):
 
 
 class _Latex(LatexPrinter):
-    def __init__(self, digits: int, labels: Mapping[Any, str]) -> None:
+    def __init__(self, digits: int, labels: Mapping[Basic, str]) -> None:
         LatexPrinter.__init__(self)
         self.digits, self.labels = digits, labels
 
-    def _as_ordered_terms(self, expr: Any, order: Any = None) -> list[Any]:
+    def _as_ordered_terms(self, expr: Any, order: str | None = None) -> list[Expr]:
         return _simplest_first(expr)
 
     def _print_Float(self, expr: Any) -> str:
@@ -152,7 +153,7 @@ class _Latex(LatexPrinter):
     def _print_Symbol(self, expr: Any, style: str = "plain") -> str:
         return self.labels.get(expr) or _roman(expr.name)
 
-    def _print_Function(self, expr: Any, exp: Any = None) -> str:
+    def _print_Function(self, expr: Any, exp: str | None = None) -> str:
         if expr in self.labels:
             return self.labels[expr]
         if isinstance(expr, sympy.core.function.AppliedUndef):
@@ -160,7 +161,7 @@ class _Latex(LatexPrinter):
         return LatexPrinter._print_Function(self, expr, exp)
 
 
-def _simplest_first(total: Any) -> list[Any]:
+def _simplest_first(total: Any) -> list[Expr]:
     def degree(term: Any) -> float:
         factors = [(base, power) for base, power in term.as_powers_dict().items() if not base.is_number]
         return sum(abs(float(power)) if base.is_Symbol and power.is_Number else 100 for base, power in factors)

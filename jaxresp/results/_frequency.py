@@ -2,11 +2,13 @@
 
 import dataclasses
 import warnings
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arguments import Panels
 from ..arrays import Array
 from ..errors import InputError
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # A response has not died away if its last tenth still reaches this share of its peak, beyond its errors.
-ALIVE = 0.05
+UNDECAYED = 0.05
 
 
 class Transformable(Protocol):
@@ -42,6 +44,8 @@ class Transformable(Protocol):
 class FrequencyResponse:
     """Under the forcing `cos(2 pi f t)`, an effect's mean follows `gain * cos(2 pi f t + phase)`.
 
+    This is the transfer function, or susceptibility: the Fourier transform of the impulse response.
+
     Attributes:
         value: `[frequency, effect, cause]`, complex.
         deviations: `[n, frequency, effect, cause]`, whose squares sum to the variance of any part of `value`.
@@ -55,13 +59,13 @@ class FrequencyResponse:
     unit: str = ""
 
     @classmethod
-    def of(cls, response: Transformable, frequencies: Any) -> "FrequencyResponse":
+    def of(cls, response: Transformable, frequencies: ArrayLike | None) -> "FrequencyResponse":
         lags, step, curve = len(response.curve), response.step, np.asarray(response.curve)
         given = np.fft.rfftfreq(2 * lags - 2, step) if frequencies is None else np.array(frequencies, float, ndmin=1)
         if given.ndim != 1 or not ((given >= 0) & (given <= 0.500001 / step)).all():
             raise InputError(f"frequencies must lie between 0 and {0.5 / step:g}, half the rate of the lags.")
         tail = (np.abs(response.value) - 3 * response.se)[-max(1, len(response.value) // 10) :].max(axis=0)
-        if (tail > ALIVE * np.abs(curve).max(axis=0)).any():
+        if (tail > UNDECAYED * np.abs(curve).max(axis=0)).any():
             warnings.warn(
                 "The response has not died away by its horizon, which distorts low frequencies.", stacklevel=3
             )
@@ -127,8 +131,8 @@ class FrequencyResponse:
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ("gain", "se", "phase", "phase_se")}
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw each gain with its 95% band: in a grid `[effect, cause]` of axes, or together on one."""
+    def plot(self, ax: Panels = None) -> Panels:
+        """Draw each gain with its 95% band: in a grid `[effect, cause]` of axes, or together on one. Returns them."""
         from ._response_plot import plot_curves
 
         band = np.maximum(self.gain - 1.96 * self.se, 0), self.gain + 1.96 * self.se

@@ -2,18 +2,20 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import arguments
 from ..errors import InputError
-from ._curves import Curves
+from ._curves import PairCurves
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
     import xarray as xr
+    from matplotlib.axes import Axes
 
 COLUMNS = ("score", "p_value", "linked", "directed", "lag", "strength")
 EXTRAS = ("probability", "confounded", "size", "z", "information")
@@ -55,14 +57,14 @@ class Graph:
     memory: int = 1
     z: np.ndarray | None = None
     information: np.ndarray | None = None
-    over_time: Curves | None = None
-    over_frequency: Curves | None = None
+    over_time: PairCurves | None = None
+    over_frequency: PairCurves | None = None
     turns: np.ndarray | None = None  # 1 where a link turns on at the time `turned_at`, and -1 where it turns off
     turned_at: np.ndarray | None = None
     probability: np.ndarray | None = None
     confounded: np.ndarray | None = None
     size: np.ndarray | None = None
-    over_library: Curves | None = None
+    over_library: PairCurves | None = None
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -70,7 +72,7 @@ class Graph:
                 value.flags.writeable = False
 
     @classmethod
-    def known(cls, names: Iterable[str], linked: Any, lag: Any, sign: Any = 0) -> "Graph":
+    def known(cls, names: Iterable[str], linked: ArrayLike, lag: ArrayLike, sign: ArrayLike = 0) -> "Graph":
         """The true graph of a system. It has no data behind it, so its strengths are NaN."""
         names = tuple(names)
         linked = np.asarray(linked, bool) & ~np.eye(len(names), dtype=bool)
@@ -126,6 +128,7 @@ class Graph:
         return frame.sort_values("score", ascending=False, kind="stable").reset_index(drop=True)
 
     def to_networkx(self) -> "nx.DiGraph":
+        """A directed graph with an edge for each link, which carries its row of `links()`."""
         import networkx as nx
 
         graph = nx.DiGraph()
@@ -134,6 +137,7 @@ class Graph:
         return graph
 
     def to_xarray(self) -> "xr.Dataset":
+        """The matrices as `(effect, cause)`, with any curves of the method."""
         import xarray as xr
 
         curves = {"activity": self.activity, "spectrum": self.spectrum, "convergence": self.convergence}
@@ -144,11 +148,14 @@ class Graph:
             {"method": self.method, "lag_unit": self.unit},
         )
 
-    def plot(self, ax: Any = None, *, kind: str = "auto") -> Any:
+    def plot(self, ax: "Axes | None" = None, *, kind: str = "auto") -> "Axes":
         """Draw the links, coloured by sign, heavy by strength and labelled with their lag.
 
         Args:
             kind: "arrows" or "matrix". By default, arrows for as many nodes and links as stay readable.
+
+        Returns:
+            The Axes.
         """
         from ._graph_plot import plot_graph
 

@@ -1,9 +1,12 @@
 """The plots of a `Graph`: arrows between a few nodes, and a matrix for many."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
@@ -17,7 +20,7 @@ MOST_LABELS, MOST_CELL_LABELS = 60, 30
 SIGNS = {1: "raises", -1: "lowers", 0: "mixed sign"}
 
 
-def plot_graph(graph: Drawable, ax: Any, kind: str) -> Any:
+def plot_graph(graph: Drawable, ax: Axes | None, kind: str) -> Axes:
     size = len(graph.names)
     if arguments.choice("kind", kind, ("auto", "arrows", "matrix")) == "auto":
         kind = "arrows" if size <= LARGEST_CIRCLE and graph.linked.sum() <= MOST_ARROWS else "matrix"
@@ -28,7 +31,7 @@ def plot_graph(graph: Drawable, ax: Any, kind: str) -> Any:
     return ax
 
 
-def _draw_arrows(graph: Drawable, ax: Any) -> None:
+def _draw_arrows(graph: Drawable, ax: Axes) -> None:
     places, drawn = circle(len(graph.names)), arrows(graph)
     ax.scatter(*places.T, s=130, color="0.2", zorder=3)
     for name, (x, y) in zip(graph.names, places, strict=True):
@@ -41,7 +44,8 @@ def _draw_arrows(graph: Drawable, ax: Any) -> None:
         style: Any = {"arrowstyle": "-|>"} if arrow.directed else {"arrowstyle": "-", "linestyle": (0, (2, 1.5))}
         ax.add_patch(FancyArrowPatch(path=path, mutation_scale=14, lw=arrow.width, color=arrow.colour, **style))
         box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        ax.text(*arrow.label_at, f"{arrow.lag:g}", color=arrow.colour, ha="center", va="center", size="small", bbox=box)
+        x, y = arrow.label_at
+        ax.text(x, y, f"{arrow.lag:g}", color=arrow.colour, ha="center", va="center", size="small", bbox=box)
     room = 1.25 + 0.055 * max(len(_short(name)) for name in graph.names)
     ax.set(xlim=(-room, room), ylim=(min(places[:, 1].min() - 0.3, -0.5), max(places[:, 1].max() + 0.3, 0.5)))
     ax.set_aspect("equal")
@@ -54,7 +58,7 @@ def _draw_arrows(graph: Drawable, ax: Any) -> None:
     _legend(ax, key, f"Width: {_strengths(graph)}. Number: {_lag(graph)}." if drawn else "No link was found.", 0)
 
 
-def _draw_matrix(graph: Drawable, ax: Any) -> None:
+def _draw_matrix(graph: Drawable, ax: Axes) -> None:
     size = len(graph.names)
     colours = np.array([to_rgb(COLOURS[sign]) for sign in (-1, 0, 1)])[graph.sign + 1]
     depth = np.where(graph.linked, 0.3 + 0.7 * weights(graph), 0)
@@ -81,7 +85,7 @@ def _draw_matrix(graph: Drawable, ax: Any) -> None:
     _legend(ax, key, caption if graph.linked.any() else "No link was found.", -0.01)
 
 
-def _legend(ax: Any, key: list[Any], caption: str, height: float) -> None:
+def _legend(ax: Axes, key: Sequence[Artist], caption: str, height: float) -> None:
     small = {"fontsize": "small", "title_fontsize": "small"}
     ax.legend(
         handles=key, title=caption, loc="upper center", bbox_to_anchor=(0.5, height), ncols=4, frameon=False, **small

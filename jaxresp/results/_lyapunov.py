@@ -1,17 +1,19 @@
 """Lyapunov exponents, plain and generalised."""
 
 import abc
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
 import jax.core
-import jax.numpy as jnp
 import numpy as np
+
+from ..arrays import Array, namespace
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from matplotlib.axes import Axes
 
 
 class _AbstractRates(eqx.Module):
@@ -23,7 +25,7 @@ class _AbstractRates(eqx.Module):
         def unit(self) -> str: ...
 
     @abc.abstractmethod
-    def _columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Array]:
         """The position of each rate, its value and its error."""
 
     @abc.abstractmethod
@@ -39,8 +41,8 @@ class _AbstractRates(eqx.Module):
         frame = self.to_frame()
         return frame.set_index(frame.columns[0]).to_xarray()
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the rates with their 95% intervals."""
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the rates with their 95% intervals. Returns the axes."""
         import matplotlib.pyplot as plt
 
         ax = plt.subplots(figsize=(5, 3.4), layout="constrained")[1] if ax is None else ax
@@ -73,11 +75,11 @@ class Lyapunov(_AbstractRates):
         vectors: `[time, state, exponent]`, the covariant Lyapunov vectors along it, each of unit length.
     """
 
-    exponents: Any
-    se: Any
-    finite_time: Any
-    window: Any
-    status: Any = 0
+    exponents: Array
+    se: Array
+    finite_time: Array
+    window: Array
+    status: Array = 0
     complete: bool = eqx.field(static=True, default=True)
     unit: str = eqx.field(static=True, default="")
     findings: tuple[str, ...] = eqx.field(static=True, default=())
@@ -85,9 +87,12 @@ class Lyapunov(_AbstractRates):
     vectors: np.ndarray | None = None
 
     @property
-    def dimension(self) -> Any:
-        """The Kaplan-Yorke dimension. It is NaN if the exponents at hand do not reach far enough down."""
-        xp: Any = jnp if isinstance(self.exponents, jax.Array) else np
+    def dimension(self) -> Array:
+        """The Kaplan-Yorke dimension. It is NaN if the exponents at hand do not reach far enough down.
+
+        `D = k + (l[1] + ... + l[k]) / |l[k+1]|`, for the largest `k` whose sum is not negative (Kaplan and Yorke 1979).
+        """
+        xp = namespace(self.exponents)
         # The exponent along a flow is zero, and its error must not decide whether it counts.
         rates = xp.where(xp.abs(self.exponents) <= 3 * self.se + 1e-4 * xp.abs(self.exponents).min(), 0, self.exponents)
         totals, size = xp.cumsum(rates, axis=-1), rates.shape[-1]
@@ -97,7 +102,7 @@ class Lyapunov(_AbstractRates):
         part = total / xp.where(following == 0, 1, following)
         return xp.where(whole < size, whole + part, size if self.complete else np.nan)[..., 0][()]
 
-    def _columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Array]:
         return {"index": 1 + np.arange(self.se.shape[-1]), "exponent": self.exponents, "se": self.se}
 
     def _heading(self) -> list[str]:
@@ -124,7 +129,7 @@ class GeneralizedLyapunov(_AbstractRates):
     def converged(self) -> np.ndarray:
         return np.isfinite(self.value)
 
-    def _columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Array]:
         return {"order": self.orders, "value": self.value, "se": self.se}
 
     def _heading(self) -> list[str]:

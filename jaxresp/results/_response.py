@@ -3,14 +3,16 @@
 import dataclasses
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
 import jax.core
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import arguments, storage
+from ..arguments import Panels
 from ..arrays import Array, namespace
 from ..dynamics import expand_names
 from ..errors import InputError
@@ -30,7 +32,7 @@ CUMULATIVE, DIFFERENCE = "cumulative response", "difference in "
 
 
 class Response(eqx.Module):
-    """The mean response `[lag, effect, cause]`, with its uncertainty.
+    """The mean impulse response `[lag, effect, cause]`, with its uncertainty.
 
     Attributes:
         curve: The response every `step`. `value` shows every `stride`-th lag of it, and integrals use all.
@@ -53,18 +55,18 @@ class Response(eqx.Module):
         findings: What a reader of the result should know, as sentences.
     """
 
-    curve: Any
+    curve: Array
     effects: tuple[str, ...] = eqx.field(static=True)
     causes: tuple[str, ...] = eqx.field(static=True)
     step: float = eqx.field(static=True)
     methods: tuple[str, ...] = eqx.field(static=True)
-    scatter: Any = None
-    draws: Any = None
-    mean_square: Any = None
-    kick: Any = None
-    choice: Any = None
-    status: Any = 0
-    keys: Any = None
+    scatter: Array = None
+    draws: Array = None
+    mean_square: Array = None
+    kick: Array = None
+    choice: Array = None
+    status: Array = 0
+    keys: Array = None
     source: str = eqx.field(static=True, default="")
     samples: int = eqx.field(static=True, default=0)
     stride: int = eqx.field(static=True, default=1)
@@ -73,8 +75,8 @@ class Response(eqx.Module):
     unit: str = eqx.field(static=True, default="")
     quantity: str = eqx.field(static=True, default="response")
     findings: tuple[str, ...] = eqx.field(static=True, default=())
-    step_error: Any = None
-    time: Any = None
+    step_error: Array = None
+    time: Array = None
     linear_range: Array = None
     first_stage: Array = None
     first_stage_f: Array = None
@@ -86,17 +88,17 @@ class Response(eqx.Module):
         return np.round(steps * self.step, 12 - int(np.log10(self.step * max(steps[-1], 1))))
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Array:
         return self._shown(self.curve)
 
     @property
-    def se(self) -> Any:
+    def se(self) -> Array:
         """The standard error, from the sampling, the solver's step and the fit."""
         fit = 0 if self.draws is None else self._shown(self.draws).var(axis=-4, ddof=1)
         return (self._sampling_variance() + self._step_variance() + fit) ** 0.5
 
     @property
-    def rms(self) -> Any:
+    def rms(self) -> Array:
         """The root mean square of single responses. It shows links whose mean response is zero."""
         return None if self.mean_square is None else self._shown(self.mean_square) ** 0.5
 
@@ -106,8 +108,8 @@ class Response(eqx.Module):
         choice = np.zeros(len(self.lags), int) if self.choice is None else self.choice[:: self.stride]
         return tuple(self.methods[int(index)] for index in choice)
 
-    def at(self, lag: float, *, cause: str, effect: str) -> Any:
-        """One value."""
+    def at(self, lag: float, *, cause: str, effect: str) -> Array:
+        """The response of one effect to one cause, at a lag in the unit of `dt`."""
         row = self._row(lag)
         (column,), (index,) = (
             arguments.positions("cause", cause, self.causes),
@@ -120,7 +122,7 @@ class Response(eqx.Module):
         return self._uncertain(self._shown).band(level)[1:]
 
     def cumulative(self) -> "Response":
-        """The response to a unit forcing that stays on: a held level of an input, or else a rate."""
+        """The step response, to a unit forcing that stays on: a held level of an input, or else a rate."""
         if self.quantity.endswith(CUMULATIVE):
             raise InputError("This response is already cumulative. Use the one that it was made from.")
         return self.mapped(self._accumulate, quantity=DIFFERENCE * self.quantity.startswith(DIFFERENCE) + CUMULATIVE)
@@ -181,7 +183,7 @@ class Response(eqx.Module):
             findings=tuple(dict.fromkeys(self.findings + other.findings)),
         )
 
-    def frequency(self, frequencies: Any = None) -> FrequencyResponse:
+    def frequency(self, frequencies: ArrayLike | None = None) -> FrequencyResponse:
         """The gain and phase under a steady sine forcing, at frequencies in cycles for each unit of time."""
         if self.quantity.endswith(CUMULATIVE):
             raise InputError("Take the frequency response of the response itself, not of its cumulative.")
@@ -206,7 +208,7 @@ class Response(eqx.Module):
         """Store it in a file that `jaxresp.load` reads."""
         storage.save(path, self)
 
-    def mapped(self, linear: Any, **changes: Any) -> "Response":
+    def mapped(self, linear: Callable[[Array], Array], **changes: object) -> "Response":
         """The result of a linear function of `[..., lag, effect, cause]`, with bands that follow from it."""
         parts = {name: getattr(self, name) for name in PARTS}
         return dataclasses.replace(self, **jax.tree.map(linear, parts) | {"mean_square": None} | changes)
@@ -248,8 +250,8 @@ class Response(eqx.Module):
         when = {} if self.time is None else {"kick_time": float(self.time)}
         return labelled.assign_attrs(quantity=self.quantity, lag_unit=self.unit, **when)
 
-    def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
-        """Draw each curve with its band: in a grid `[effect, cause]` of axes, or together on one."""
+    def plot(self, ax: Panels = None, *, level: float = 0.95) -> Panels:
+        """Draw each curve with its band: in a grid `[effect, cause]` of axes, or together on one. Returns them."""
         from ._response_plot import plot_curves
 
         labels = f"lag ({self.unit})" if self.unit else "lag", self.quantity
@@ -310,13 +312,13 @@ class Response(eqx.Module):
             raise InputError(f"There is no lag {lag:g}. The nearest is {self.lags[row]:g}.")
         return row
 
-    def _shown(self, array: Any) -> Any:
+    def _shown(self, array: Array) -> Array:
         return array[..., :: self.stride, :, :]
 
-    def _sampling_variance(self) -> Any:
+    def _sampling_variance(self) -> Array:
         return 0 * self.value**2 if self.scatter is None else (self._shown(self.scatter) ** 2).sum(axis=-4)
 
-    def _step_variance(self) -> Any:
+    def _step_variance(self) -> Array:
         return 0.0 if self.step_error is None else self._shown(self.step_error) ** 2
 
     def _uncertain(self, part: Callable[[Array], Array]) -> Uncertain:
@@ -332,7 +334,7 @@ class Response(eqx.Module):
     def _check_linear(self, forcing: Array, steps: Array) -> None:
         if self.linear_range is None or self.mean_square is None or namespace(forcing, steps) is not np:
             return
-        if _derived.is_uneven(self.curve, self.mean_square):
+        if _derived.is_state_dependent(self.curve, self.mean_square):
             # For a unit peak of its response, each effect moves about as far as the cause does.
             peaks = np.abs(self.curve).max(axis=0)
             moved = np.abs(_derived.superposed(steps, forcing)).max(axis=0) / np.where(peaks > 0, peaks, np.nan)

@@ -3,13 +3,14 @@
 import html
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax.core
 import numpy as np
 
 from .. import arguments, storage
+from ..arguments import Panels
 from ..arrays import Array
 from ..dynamics import expand_names
 from ._bands import Uncertain
@@ -73,8 +74,8 @@ class Scenario(eqx.Module):
         arrays = {name: (("time", "variable"), own) for name, own in self._columns(level).items()}
         return xr.Dataset(arrays, {"time": np.asarray(self.time), "variable": list(self.names)} | runs)
 
-    def plot(self, ax: Any = None, *, variables: Iterable[str] | None = None, level: float = 0.95) -> Any:
-        """Draw each variable with its band, beside its course without the intervention, in a column of axes."""
+    def plot(self, ax: Panels = None, *, variables: Iterable[str] | None = None, level: float = 0.95) -> Panels:
+        """Draw each variable with its band, beside its course without the intervention, on axes that it returns."""
         from ._response_plot import plot_courses
 
         places = arguments.positions("variables", expand_names(variables or self.names, self.names), self.names)

@@ -13,7 +13,7 @@ from ..dynamics import PARTS, element_names
 ELEMENT = re.compile(r"(.+)\[(\d+(?:,\d+)*)\](\.re|\.im)?")
 
 
-class _Block(NamedTuple):
+class _ArrayBlock(NamedTuple):
     """Names that follow one another and make up a whole array."""
 
     label: str
@@ -54,14 +54,14 @@ def dataset(
     return xr.Dataset(variables, coordinates)
 
 
-def _blocks(names: Sequence[str]) -> list[_Block]:
-    found: dict[str, _Block] = {}
+def _blocks(names: Sequence[str]) -> list[_ArrayBlock]:
+    found: dict[str, _ArrayBlock] = {}
     for at, name in enumerate(names):
         if match := ELEMENT.fullmatch(name):
             label, shape = match[1], tuple(int(index) + 1 for index in match[2].split(","))
-            found[label] = _Block(label, found[label].first if label in found else at, shape, bool(match[3]))
+            found[label] = _ArrayBlock(label, found[label].first if label in found else at, shape, bool(match[3]))
 
-    def is_whole(block: _Block) -> bool:
+    def is_whole(block: _ArrayBlock) -> bool:
         own = list(names[block.place])
         if block.place.stop > len(names):
             return False

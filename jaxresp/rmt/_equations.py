@@ -5,17 +5,18 @@ They are written in `shrinkage = 1 / Lambda`, the penalty that acts in effect, a
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optimistix as optx
 from jax import lax
+from jaxtyping import PyTree
 
 from ..ensemble import is_traced
 from ..fitting import ridge
-from ._network import Lagged, Network
+from ._network import LinearNetwork, Propagator
 
 MOST_STEPS = 80
 MOST_TABLE_VALUES = 150_000_000
@@ -38,7 +39,7 @@ class Entries(NamedTuple):
     extra: jax.Array  # the term that the paper's eq. 34 lacks
 
 
-class Table(NamedTuple):
+class ChebyshevTable(NamedTuple):
     """`F f(C)` for any smooth `f`, as the sum of `f(variances[node]) * matrices[node]`."""
 
     variances: jax.Array
@@ -62,7 +63,7 @@ def solve(variances: jax.Array, samples: jax.Array, log_penalty: jax.Array) -> R
     return Root(root, kept.sum() / samples, (kept**2).sum() / samples, slack, mixed / slack, converged)
 
 
-def _imbalance(log_shrinkage: jax.Array, problem: Any) -> jax.Array:
+def _imbalance(log_shrinkage: jax.Array, problem: tuple[jax.Array, ...]) -> jax.Array:
     """The equation as a ratio of two sums of positive terms, which keeps its digits where N is near d."""
     logs, samples, log_penalty = problem
     whole = jnp.minimum(jnp.floor(lax.stop_gradient(samples)), len(logs))
@@ -74,20 +75,29 @@ def _imbalance(log_shrinkage: jax.Array, problem: Any) -> jax.Array:
 
 
 def entries(
-    network: Network, lagged: Lagged, table: Table | None, root: Root, samples: jax.Array, moving: bool
+    network: LinearNetwork,
+    propagator: Propagator,
+    table: ChebyshevTable | None,
+    root: Root,
+    samples: jax.Array,
+    differentiated: bool,
 ) -> Entries:
-    """`lagged.gathered` is the diagonal alone. `moving` says whether the network itself may be differentiated."""
+    """`propagator.noise` is the diagonal alone. `differentiated` says whether the network itself may be."""
     share, rest = jax.nn.sigmoid(root.log_shrinkage), jax.nn.sigmoid(-root.log_shrinkage)
-    filters = _filters_of_moving if moving and table is None else functools.partial(_filters, table=table)
+    filters = _differentiable_filters if differentiated and table is None else functools.partial(_filters, table=table)
     with jax.default_matmul_precision("highest"):
-        mean, leak, sensitivity = filters(network, lagged, share, rest)
-    residual = share**2 * (leak * lagged.power).sum(axis=1) + lagged.gathered
-    freedom = samples * root.slack
-    return Entries(mean, jnp.outer(residual / freedom, sensitivity), (share * leak) ** 2 / freedom)
+        mean, leak, sensitivity = filters(network, propagator, share, rest)
+    residual = share**2 * (leak * propagator.power).sum(axis=1) + propagator.noise
+    dof = samples * root.slack
+    return Entries(mean, jnp.outer(residual / dof, sensitivity), (share * leak) ** 2 / dof)
 
 
 def _filters(
-    network: Network, lagged: Lagged, share: jax.Array, rest: jax.Array, table: Table | None = None
+    network: LinearNetwork,
+    propagator: Propagator,
+    share: jax.Array,
+    rest: jax.Array,
+    table: ChebyshevTable | None = None,
 ) -> tuple[jax.Array, ...]:
     """`F C R`, `F C R R` and the diagonal of `C R R`, where `R` is the inverse of `share + rest * C`."""
 
@@ -97,11 +107,11 @@ def _filters(
 
     diagonal = network.basis**2 @ spectra(network.variances)[1]
     if table is None:
-        return *((lagged.rotated * each) @ network.basis.T for each in spectra(network.variances)), diagonal
+        return *((propagator.rotated * each) @ network.basis.T for each in spectra(network.variances)), diagonal
     return *jnp.tensordot(jnp.stack(spectra(table.variances)), table.matrices, 1), diagonal
 
 
-def table_nodes(network: Network) -> int:
+def table_nodes(network: LinearNetwork) -> int:
     """How many nodes interpolate the filters to the last digit of float32; none if a table would not suit."""
     width = 12 if is_traced(network) else max(np.log(network.variances[-1]), 1)
     # In the logarithm of the variance, the filters' poles lie pi from the real line whatever the penalty.
@@ -109,27 +119,31 @@ def table_nodes(network: Network) -> int:
     return 0 if jax.config.jax_enable_x64 or nodes * network.basis.size > MOST_TABLE_VALUES else nodes  # type: ignore
 
 
-def tabulate(network: Network, lagged: Lagged, nodes: int) -> Table:
+def tabulate(network: LinearNetwork, propagator: Propagator, nodes: int) -> ChebyshevTable:
     """By Chebyshev interpolation in the logarithm of the variance."""
     logs, orders, angles = jnp.log(network.variances), np.arange(nodes), np.pi * (np.arange(nodes) + 0.5) / nodes
     width = jnp.maximum(logs[-1], 1)
     polynomials = jnp.cos(orders[:, None] * jnp.arccos(jnp.clip(2 * logs / width - 1, -1, 1)))
     with jax.default_matmul_precision("highest"):
         weights = (np.cos(np.outer(angles, orders)) * np.minimum(orders + 1, 2) / nodes) @ polynomials
-        matrices = lax.map(lambda weight: (lagged.rotated * weight) @ network.basis.T, weights)
-    return Table(jnp.exp(width * (1 + np.cos(angles)) / 2), matrices)
+        matrices = lax.map(lambda weight: (propagator.rotated * weight) @ network.basis.T, weights)
+    return ChebyshevTable(jnp.exp(width * (1 + np.cos(angles)) / 2), matrices)
 
 
-_filters_of_moving = jax.custom_jvp(lambda network, lagged, share, rest: _filters(network, lagged, share, rest))
+_differentiable_filters = jax.custom_jvp(
+    lambda network, propagator, share, rest: _filters(network, propagator, share, rest)
+)
 
 
-@_filters_of_moving.defjvp
-def _(primals: Any, tangents: Any) -> Any:
+@_differentiable_filters.defjvp
+def _(primals: tuple[PyTree, ...], tangents: tuple[PyTree, ...]) -> tuple[PyTree, PyTree]:
     # Eigenvectors have no derivative where eigenvalues repeat, as they do for any two variables without links.
-    def by_solving(network: Network, lagged: Lagged, share: jax.Array, rest: jax.Array) -> tuple[jax.Array, ...]:
+    def by_solving(
+        network: LinearNetwork, propagator: Propagator, share: jax.Array, rest: jax.Array
+    ) -> tuple[jax.Array, ...]:
         resolvent = ridge(rest * network.covariance, jnp.eye(len(network.basis)), share)
         once = ridge(rest * network.covariance, network.covariance, share)
-        mean = lagged.power @ once
+        mean = propagator.power @ once
         return mean, mean @ resolvent, (once * resolvent.T).sum(axis=1)
 
     with jax.default_matmul_precision("highest"):

@@ -2,24 +2,27 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arguments import Key
+from ..arrays import Array
 from ..dynamics import Stream, key_words
 from ..ensemble import is_traced
 from ..errors import InputError
 from ..fitting import ridge
 from ..systems._stationary import square_root
-from ._network import Decomposition, Lagged, Network, decompose
+from ._network import Decomposition, LinearNetwork, LinkRule, Matrix, Propagator, decompose
 from ._result import AbstractRidgeResult
 from ._ridge import SMALLEST_PENALTY
-from ._scores import Scores
-from ._settings import Settings, singular
+from ._scores import ScoreDistribution
+from ._settings import Sweep, singular
 
 BLOCK = 128  # rows drawn at a time, so that neither memory nor the compiled kernel depends on their number
 BATCH_VALUES = 40_000
@@ -35,19 +38,19 @@ class RidgeExperiment(AbstractRidgeResult):
         example: `[effect, cause]`, the ridge response of the first data set.
     """
 
-    aucs: Any
-    example: Any
+    aucs: Array
+    example: Array
     columns: ClassVar[tuple[str, ...]] = ("auc", "auc_se")
     title: ClassVar[str] = "Monte Carlo of the ridge response"
 
     @property
-    def auc(self) -> Any:
+    def auc(self) -> Array:
         """The mean over the data sets."""
         self._require_both_kinds()
         return self.aucs.mean(axis=-1)
 
     @property
-    def auc_se(self) -> Any:
+    def auc_se(self) -> Array:
         """The standard error of `auc`."""
         self._require_both_kinds()
         return self.aucs.std(axis=-1, ddof=1) / np.sqrt(self.aucs.shape[-1])
@@ -56,22 +59,25 @@ class RidgeExperiment(AbstractRidgeResult):
 
 
 def ridge_experiment(
-    M: Any,
+    M: Matrix,
     *,
-    samples: Any,
-    penalty: Any,
-    lag: Any = 1,
-    sigma: Any = 1.0,
-    links: Any = "paths",
+    samples: ArrayLike,
+    penalty: ArrayLike,
+    lag: ArrayLike = 1,
+    sigma: ArrayLike = 1.0,
+    links: LinkRule = "paths",
     record: bool = False,
     repeats: int = 100,
     entries: bool = True,
-    key: Any = None,
+    key: Key = None,
 ) -> RidgeExperiment:
     """Measure what `ridge_theory` predicts, on `repeats` simulated data sets. It takes the same arguments.
 
     The points of a sweep share their random numbers. With `record=True` each data set is one stationary record
     of `samples + lag` rows, of any length. It works in float64, and not under `jit`, `vmap` or `grad`.
+
+    Returns:
+        The same quantities as `ridge_theory`, measured, with the AUC of each data set.
     """
     if is_traced(M, samples, penalty, sigma, links, key, jax.device_put(np.float32(0))):
         raise InputError(
@@ -83,29 +89,32 @@ def ridge_experiment(
 
 def measure(
     decomposition: Decomposition,
-    samples: Any,
-    penalty: Any,
-    lag: Any,
-    links: Any,
+    samples: ArrayLike,
+    penalty: ArrayLike,
+    lag: ArrayLike,
+    links: LinkRule,
     record: bool,
     repeats: int,
     entries: bool,
-    words: np.ndarray,
+    key: np.ndarray,
 ) -> RidgeExperiment:
     network = decomposition.network
     size = len(network.matrix)
-    settings = Settings.of(samples, penalty, lag, size)
+    settings = Sweep.of(samples, penalty, lag, size)
     counts = np.array([arguments.count("samples", each, most=MOST_SAMPLES) for each in settings.samples.tolist()])
     penalties = settings.penalty / network.unit
     if ((counts <= size) & (penalties < SMALLEST_PENALTY * network.covariance.max())).any():
         raise singular(size, counts.min())
     if entries:
         settings.check_room(size)
-    tallies: dict[Any, _Tally] = {}
-    for lag, count in sorted(set(zip(settings.lag.tolist(), counts.tolist(), strict=True))):
-        lagged, points = decomposition.lagged(lag, links), np.flatnonzero((settings.lag == lag) & (counts == count))
-        tallies |= {at: _Tally(lagged.links, entries) for at in points}
-        for grams, crosses in _data_sets(network, lagged, count, lag if record else 0, repeats, words):
+    tallies: dict[int, _RunningMoments] = {}
+    for steps, count in sorted(set(zip(settings.lag.tolist(), counts.tolist(), strict=True))):
+        propagator, points = (
+            decomposition.propagator(steps, links),
+            np.flatnonzero((settings.lag == steps) & (counts == count)).tolist(),
+        )
+        tallies |= {at: _RunningMoments(propagator.links, entries) for at in points}
+        for grams, crosses in _data_sets(network, propagator, count, steps if record else 0, repeats, key):
             for at in points:
                 tallies[at].add(ridge(grams, crosses, penalties[at]).swapaxes(1, 2))
     summaries = [tallies[at].summary() for at in range(len(counts))]
@@ -118,37 +127,39 @@ def measure(
 
 
 def _data_sets(
-    network: Network, lagged: Lagged, samples: int, overlap: int, repeats: int, words: np.ndarray
+    network: LinearNetwork, propagator: Propagator, samples: int, overlap: int, repeats: int, key: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Batches of the sample covariances `C_0` and `C_t'`."""
     size = len(network.matrix)
     batch = int(np.clip(BATCH_VALUES // size**2, 1, 8))
-    step, noise = (network.matrix, network.noise) if overlap else (lagged.power, lagged.gathered)
+    step, noise = (network.matrix, network.noise) if overlap else (propagator.power, propagator.noise)
     matrices = square_root(network.covariance).T, step.T, square_root(noise).T
     for first in range(0, repeats, batch):
         with jax.enable_x64(True):
             numbers = np.arange(first, first + batch, dtype=np.uint32)
-            sums = np.asarray(_sums(matrices, words, numbers, samples, overlap))[: repeats - first] / samples
+            sums = np.asarray(_sums(matrices, key, numbers, samples, overlap))[: repeats - first] / samples
         yield sums[..., :size], sums[..., size:]
 
 
 @functools.partial(jax.jit, static_argnums=4)
-def _sums(matrices: Any, words: jax.Array, numbers: jax.Array, samples: jax.Array, overlap: int) -> jax.Array:
+def _sums(
+    matrices: tuple[Array, ...], key: jax.Array, numbers: jax.Array, samples: jax.Array, overlap: int
+) -> jax.Array:
     """`[data set, variable, 2 * variable]`. `overlap` is the lag within one record, or 0 for independent pairs."""
     spread, step, shock = matrices
     size = len(step)
 
     def data_set(number: jax.Array) -> jax.Array:
-        def normals(first: Any, rows: int, position: int) -> jax.Array:
-            stream = Stream.open(words, number, size, (first + jnp.arange(rows)).astype(jnp.uint32))
+        def normals(first: int | jax.Array, rows: int, position: int) -> jax.Array:
+            stream = Stream.open(key, number, size, (first + jnp.arange(rows)).astype(jnp.uint32))
             # A draw has 23 random bits, so float32 loses none, and is several times quicker.
             return 2**0.5 * lax.erf_inv(2 * stream.uniform(position).astype(jnp.float32) - 1).astype(float).T
 
-        def go_on(state: jax.Array, first: Any, rows: int) -> jax.Array:
+        def go_on(state: jax.Array, first: int | jax.Array, rows: int) -> jax.Array:
             advance = lambda state, noise: (state @ step + noise,) * 2
             return lax.scan(advance, state, normals(first, rows, 1) @ shock)[1]
 
-        def block(index: jax.Array, carry: Any) -> Any:
+        def block(index: jax.Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             sums, recent = carry
             if overlap:
                 path = jnp.concatenate([recent, go_on(recent[-1], overlap + index * BLOCK, BLOCK)])
@@ -165,7 +176,7 @@ def _sums(matrices: Any, words: jax.Array, numbers: jax.Array, samples: jax.Arra
     return jax.vmap(data_set)(numbers)
 
 
-class _Tally:
+class _RunningMoments:
     """The running statistics of one point of a sweep."""
 
     def __init__(self, links: np.ndarray, entries: bool) -> None:
@@ -189,7 +200,7 @@ class _Tally:
             merged = np.sort(kind, axis=None) if len(kind) > 1 else kind[0]
             above += (kind.size - merged.searchsorted(np.exp(self.levels))) / max(kind.shape[1], 1)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Array]:
         count, mean, variance = len(self.aucs), None, None
         if self.entries:
             shift, square = np.divide(self.moments, count)
@@ -198,7 +209,7 @@ class _Tally:
             "mean": mean,
             "variance": variance,
             "links": self.links,
-            "scores": Scores(self.levels, self.above / count),
+            "scores": ScoreDistribution(self.levels, self.above / count),
             "aucs": np.array(self.aucs),
             "example": self.example,
         }

@@ -3,14 +3,16 @@
 import dataclasses
 import functools
 import numbers
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arrays import Array
 from ..ensemble import is_traced, namespace
 from ..errors import InputError, NumericalError
 from ..results import Status
@@ -20,50 +22,59 @@ from ..systems._stationary import stationary_covariance, steps_ahead
 # The most that rounding may move the smallest eigenvalue of the covariance, as a share of it.
 ROUNDING = 0.01
 
+# The two arguments that the public functions share: `M`, and which pairs count as links.
+Matrix = ArrayLike | RandomNetwork
+LinkRule = str | ArrayLike
 
-class Network(NamedTuple):
+
+class LinearNetwork(NamedTuple):
     """Covariances are in `unit`, the smallest stationary variance of any direction."""
 
-    matrix: Any
-    noise: Any
-    covariance: Any
-    variances: Any  # the eigenvalues of the covariance, ascending
-    basis: Any  # its eigenvectors, which carry no gradient
-    unit: Any
-    status: Any
+    matrix: Array
+    noise: Array
+    covariance: Array
+    variances: Array  # the eigenvalues of the covariance, ascending
+    basis: Array  # its eigenvectors, which carry no gradient
+    unit: Array
+    status: Array
 
 
-class Lagged(NamedTuple):
-    power: Any  # M**lag
-    rotated: Any  # M**lag @ basis
-    gathered: Any  # the covariance of the noise over the lag
-    links: Any
+class Propagator(NamedTuple):
+    """The network over one lag: `x[t + lag] = power @ x[t] + e`, where `e` has the covariance `noise`."""
+
+    power: Array  # M**lag
+    rotated: Array  # M**lag @ basis
+    noise: Array  # the covariance of the noise over the lag
+    links: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Decomposition:
     """A network, with what was last worked out for a lag."""
 
-    network: Network
+    network: LinearNetwork
 
     @functools.cached_property
-    def _last(self) -> dict[int, Lagged]:
+    def _last(self) -> dict[int, Propagator]:
         return {}
 
-    def lagged(self, lag: int, links: Any = "paths") -> Lagged:
-        if (lagged := self._last.get(lag)) is None:
+    def propagator(self, lag: int, links: LinkRule = "paths") -> Propagator:
+        if (propagator := self._last.get(lag)) is None:
             self._last.clear()
-            lagged = self._last[lag] = _ahead(self.network, lag)
+            propagator = self._last[lag] = _ahead(self.network, lag)
         if isinstance(links, str) and links == "paths":
-            return lagged
-        return lagged._replace(links=_chosen_links(self.network.matrix, lagged.power, links))
+            return propagator
+        return propagator._replace(links=_chosen_links(self.network.matrix, propagator.power, links))
 
 
-def decompose(matrix: Any, sigma: Any) -> Decomposition:
+def decompose(matrix: Matrix, sigma: ArrayLike) -> Decomposition:
     """Known values are worked in float64 on the host, even inside `jit`, and the last two are remembered."""
     if isinstance(matrix, RandomNetwork):
         matrix, sigma = matrix.matrix, matrix.sigma * numbers_of("sigma", sigma)
-    matrix, sigma = numbers_of("M", matrix), numbers_of("sigma", sigma)
+    return _checked(numbers_of("M", matrix), numbers_of("sigma", sigma))
+
+
+def _checked(matrix: Array, sigma: Array) -> Decomposition:
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not 2 <= len(matrix) <= MOST_VARIABLES:
         raise InputError(
             f"M must be a square matrix of 2 to {MOST_VARIABLES:,} variables, not of shape {matrix.shape}."
@@ -77,7 +88,7 @@ def decompose(matrix: Any, sigma: Any) -> Decomposition:
     return _remembered(_Contents(matrix), _Contents(sigma))
 
 
-def numbers_of(name: str, value: Any) -> Any:
+def numbers_of(name: str, value: object) -> Array:
     """`value` as an array of floats, which are finite if they are known."""
     if is_traced(value):
         return jnp.asarray(value, float)
@@ -101,8 +112,8 @@ class _Contents:
     def __hash__(self) -> int:
         return hash((self.array.shape, self.array.sum()))
 
-    def __eq__(self, other: Any) -> bool:
-        return np.array_equal(self.array, other.array)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Contents) and np.array_equal(self.array, other.array)
 
 
 @functools.lru_cache(2)
@@ -116,11 +127,11 @@ def _remembered(matrix: _Contents, sigma: _Contents) -> Decomposition:
             f"{variances[-1]:.3g}. Give every variable noise and a like scale, or weaken or thin out the links."
         )
     unit = variances[0]
-    return Decomposition(Network(matrix.array, noise / unit, covariance / unit, variances / unit, basis, unit, 0))
+    return Decomposition(LinearNetwork(matrix.array, noise / unit, covariance / unit, variances / unit, basis, unit, 0))
 
 
 @jax.jit
-def _traced_network(matrix: jax.Array, sigma: jax.Array) -> Network:
+def _traced_network(matrix: jax.Array, sigma: jax.Array) -> LinearNetwork:
     noise = _noise(sigma, len(matrix))
     covariance = stationary_covariance(matrix, noise)
     stable = jnp.isfinite(covariance).all()
@@ -129,7 +140,7 @@ def _traced_network(matrix: jax.Array, sigma: jax.Array) -> Network:
     status = jnp.select([~stable, ~_resolved(variances)], [Status.NOT_STATIONARY, Status.NOT_CONVERGED], Status.OK)
     unit = jnp.where(status == 0, variances[0], 1)
     variances = jnp.where(status == 0, _eigenvalues(covariance, variances, basis), 1)
-    return Network(matrix, noise / unit, covariance / unit, variances / unit, basis, unit, status)
+    return LinearNetwork(matrix, noise / unit, covariance / unit, variances / unit, basis, unit, status)
 
 
 @jax.custom_jvp
@@ -139,28 +150,28 @@ def _eigenvalues(covariance: jax.Array, variances: jax.Array, basis: jax.Array) 
 
 
 @_eigenvalues.defjvp
-def _(primals: Any, tangents: Any) -> Any:
+def _(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
     return jax.jvp(jnp.linalg.eigvalsh, primals[:1], tangents[:1])
 
 
-def _resolved(variances: Any) -> Any:
+def _resolved(variances: Array) -> Array:
     return ROUNDING * variances[0] > np.finfo(variances.dtype).eps * variances[-1]
 
 
-def _noise(sigma: Any, size: int) -> Any:
+def _noise(sigma: Array, size: int) -> Array:
     if sigma.ndim < 2:
         return sigma**2 * np.eye(size)
     with jax.default_matmul_precision("highest"):
         return sigma @ sigma.T
 
 
-def _ahead(network: Network, lag: int) -> Lagged:
+def _ahead(network: LinearNetwork, lag: int) -> Propagator:
     with jax.default_matmul_precision("highest"):
-        power, gathered = steps_ahead(network.matrix, network.noise, lag)
-        return Lagged(power, power @ network.basis, gathered, _paths(network.matrix, lag))
+        power, noise = steps_ahead(network.matrix, network.noise, lag)
+        return Propagator(power, power @ network.basis, noise, _paths(network.matrix, lag))
 
 
-def _paths(matrix: Any, lag: int) -> Any:
+def _paths(matrix: Array, lag: int) -> Array:
     """Where `matrix**lag` is not zero, however far below the range of floats it lies."""
     xp = namespace(matrix)
     reach = step = (matrix != 0).astype(np.float32)
@@ -170,7 +181,7 @@ def _paths(matrix: Any, lag: int) -> Any:
     return (reach > 0) & ~np.eye(len(matrix), dtype=bool)
 
 
-def _chosen_links(matrix: Any, power: Any, links: Any) -> Any:
+def _chosen_links(matrix: Array, power: Array, links: LinkRule) -> Array:
     if isinstance(links, str):
         arguments.choice("links", links, ("paths", "direct"))
         chosen = matrix != 0

@@ -5,53 +5,57 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
+from ..arrays import Array
 from ..dynamics import key_words
 from ..errors import InputError, NumericalError
 from ..systems._stationary import square_root
-from ._experiment import measure
-from ._network import Decomposition, decompose
+from ._experiment import RidgeExperiment, measure
+from ._network import Decomposition, LinkRule, decompose
+from ._result import RidgeTheory
 from ._scores import pooled
 from ._theory import predict
 
 FEWEST, MOST = 4, 10**9
 PENALTIES = 1e-4, 1e4  # the range searched, as shares of the smallest stationary variance
 STRIDE = math.log(2.5)  # between the penalties tried
-PROBES = 48
+MOST_VARIED = 48
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Study:
+class PowerStudy:
     """Networks that are all thought possible, and how their links will be looked for."""
 
     networks: tuple[Decomposition, ...]
     goal: str  # "auc" or "detection"
-    errors: dict[str, Any]  # the keywords of `threshold`
+    errors: dict[str, float | None]  # the keywords of `threshold`
     lag: int
-    links: Any
+    links: LinkRule
     record: bool
-    words: np.ndarray
+    key: np.ndarray
     repeats: int = 0  # simulated data sets for each network; with none, the theory answers
 
-    def results(self, samples: Any, penalty: Any, entries: bool = False) -> list[Any]:
+    def results(
+        self, samples: ArrayLike, penalty: ArrayLike, entries: bool = False
+    ) -> list[RidgeTheory | RidgeExperiment]:
         settings = samples, penalty, self.lag, self.links, self.record
         if not self.repeats:
             return [predict(network, *settings, entries=entries) for network in self.networks]
         return [
-            measure(network, *settings, self.repeats, entries, key_words(self.words, number))
+            measure(network, *settings, self.repeats, entries, key_words(self.key, number))
             for number, network in enumerate(self.networks)
         ]
 
-    def outcomes(self, samples: Any, penalty: Any, threshold: Any = None) -> dict[str, np.ndarray]:
+    def outcomes(self, samples: ArrayLike, penalty: ArrayLike, threshold: Array = None) -> dict[str, np.ndarray]:
         """Arrays `[network, ...]`. One threshold serves them all, since the user does not know which is theirs."""
         results, size = self.results(samples, penalty), self.size
         auc = np.array([result.auc for result in results], float)
-        present = np.array([each.lagged(self.lag, self.links).links.sum() for each in self.networks])
+        present = np.array([each.propagator(self.lag, self.links).links.sum() for each in self.networks])
         counts = np.column_stack([size * (size - 1) - present, present])
         if threshold is None:
             scores = pooled([result.scores for result in results], counts)
@@ -66,7 +70,7 @@ class Study:
             "threshold": np.broadcast_to(threshold, auc.shape),
         }
 
-    def merit(self, samples: Any, penalty: Any) -> Any:
+    def merit(self, samples: ArrayLike, penalty: ArrayLike) -> Array:
         """The mean of the goal. Where nothing is detected at all, the AUC still shows the way."""
         outcomes = self.outcomes(samples, penalty)
         return (outcomes[self.goal] - 1e-4 * (1 - outcomes["auc"])).mean(axis=0)
@@ -80,12 +84,12 @@ class Study:
         return float(np.mean([each.network.unit for each in self.networks]))
 
 
-def best_penalty(study: Study, samples: int, near: float | None = None) -> tuple[float, float]:
+def best_penalty(study: PowerStudy, samples: int, near: float | None = None) -> tuple[float, float]:
     """The penalty of the highest merit, and that merit. The search climbs from `near`, or scans the whole range."""
     low, high = np.log(study.unit * np.array(PENALTIES))
     merits: dict[float, float] = {}
 
-    def best_of(places: Any) -> float:
+    def best_of(places: np.ndarray) -> float:
         if new := sorted({round(place, 6) for place in places if low <= place <= high} - set(merits)):
             merits.update(zip(new, study.merit(samples, np.exp(new)), strict=True))
         return max(merits, key=lambda place: (round(merits[place], 7), -abs(place - math.log(study.unit))))
@@ -100,7 +104,7 @@ def best_penalty(study: Study, samples: int, near: float | None = None) -> tuple
     return math.exp(best + STRIDE * (right - left) / (2 * bend)), merits[best] + (right - left) ** 2 / (8 * bend)
 
 
-def best_design(study: Study, target: float, start: int, most: int = MOST) -> tuple[int, float]:
+def best_design(study: PowerStudy, target: float, start: int, most: int = MOST) -> tuple[int, float]:
     """Roughly the fewest samples that reach `target` with their best penalty, and that penalty."""
     penalties: dict[int, float] = {}
 
@@ -148,7 +152,7 @@ def fewest_samples(
     return min(count for count, above in tried.items() if above >= 0)
 
 
-def weakest_link(study: Study, samples: int, penalty: float, threshold: float, power: float) -> float:
+def weakest_link(study: PowerStudy, samples: int, penalty: float, threshold: float, power: float) -> float:
     """The weight in `M` at which a link is found with probability `power`.
 
     Some of each network's own links are given other weights, since a link also changes the covariance through
@@ -157,17 +161,17 @@ def weakest_link(study: Study, samples: int, penalty: float, threshold: float, p
     chosen = []
     for each in study.networks:
         links = np.argwhere((each.network.matrix != 0) & ~np.eye(len(each.network.matrix), dtype=bool))
-        if sum(len(probes[0]) for _, probes in chosen) < PROBES and len(links):
-            chosen.append((each, tuple(links[len(links) // 8 % 4 :: max(4, len(links) // PROBES)].T)))
+        if sum(len(varied[0]) for _, varied in chosen) < MOST_VARIED and len(links):
+            chosen.append((each, tuple(links[len(links) // 8 % 4 :: max(4, len(links) // MOST_VARIED)].T)))
     bar = threshold**0.5
 
     def estimates(weight: float | None) -> np.ndarray:
-        """`[weight, mean and deviation, probe]`, with the probes at this weight or as they are."""
-        networks = tuple(each if weight is None else _reweighted(each, probes, weight) for each, probes in chosen)
+        """`[weight, mean and deviation, link]`, with the varied links at this weight or as they are."""
+        networks = tuple(each if weight is None else _reweighted(each, varied, weight) for each, varied in chosen)
         results = dataclasses.replace(study, networks=networks, links="direct").results(samples, penalty, True)
         parts = (
-            [np.abs(each.network.matrix[probes]), result.mean[probes], result.variance[probes] ** 0.5]
-            for each, result, (_, probes) in zip(networks, results, chosen, strict=True)
+            [np.abs(each.network.matrix[varied]), result.mean[varied], result.variance[varied] ** 0.5]
+            for each, result, (_, varied) in zip(networks, results, chosen, strict=True)
         )
         return np.hstack(list(map(np.array, parts)))
 
@@ -192,8 +196,8 @@ def weakest_link(study: Study, samples: int, penalty: float, threshold: float, p
     return weight
 
 
-def _reweighted(decomposition: Decomposition, probes: tuple[np.ndarray, ...], weight: float) -> Decomposition:
+def _reweighted(decomposition: Decomposition, varied: tuple[np.ndarray, ...], weight: float) -> Decomposition:
     network = decomposition.network
     matrix = network.matrix.copy()
-    matrix[probes] = weight * np.sign(matrix[probes])
+    matrix[varied] = weight * np.sign(matrix[varied])
     return decompose(matrix, square_root(network.noise * network.unit))

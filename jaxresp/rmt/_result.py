@@ -1,19 +1,22 @@
 """What the theory and the experiment both report."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import equinox as eqx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arrays import Array
 from ..ensemble import is_traced, namespace
 from ..errors import InputError
 from ._network import numbers_of
-from ._scores import Roc, Scores
+from ._scores import Roc, ScoreDistribution
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from matplotlib.axes import Axes
 
 
 class AbstractRidgeResult(eqx.Module):
@@ -25,17 +28,17 @@ class AbstractRidgeResult(eqx.Module):
         links: `[effect, cause]`, the pairs that count as links.
     """
 
-    samples: Any
-    penalty: Any
-    lag: Any
-    mean: Any
-    variance: Any
-    links: Any
-    scores: Scores
+    samples: Array
+    penalty: Array
+    lag: Array
+    mean: Array
+    variance: Array
+    links: Array
+    scores: ScoreDistribution
     columns: ClassVar[tuple[str, ...]]
     title: ClassVar[str]
 
-    def roc(self, thresholds: Any = None, *, beta: Any = None) -> Roc:
+    def roc(self, thresholds: ArrayLike | None = None, *, beta: ArrayLike | None = None) -> Roc:
         """The false and true positive rates of `R**2 > threshold`: the whole curve, or at these `thresholds`.
 
         With `beta`, they are the means of the soft predictor `sigmoid(beta * (R**2 - threshold))`.
@@ -49,7 +52,7 @@ class AbstractRidgeResult(eqx.Module):
         beta = beta if beta is None or is_traced(beta) else arguments.positive("beta", beta)
         return self.scores.rates(numbers_of("thresholds", thresholds), beta)
 
-    def threshold(self, *, fdr: float | None = None, false_positive: float | None = None) -> Any:
+    def threshold(self, *, fdr: float | None = None, false_positive: float | None = None) -> Array:
         """The lowest threshold on `R**2` that keeps one rate of errors.
 
         Args:
@@ -60,7 +63,7 @@ class AbstractRidgeResult(eqx.Module):
         present, absent = self._counts()
         return self.scores.threshold(present / absent, fdr, false_positive)
 
-    def detection(self, *, fdr: float | None = None, false_positive: float | None = None) -> Any:
+    def detection(self, *, fdr: float | None = None, false_positive: float | None = None) -> Array:
         """The share of the links that are found, at `threshold(...)`."""
         return self.scores.rates_at(self.threshold(fdr=fdr, false_positive=false_positive)).true_positive
 
@@ -80,8 +83,12 @@ class AbstractRidgeResult(eqx.Module):
             | {name: ((*axes, "effect", "cause"), np.asarray(m)) for name, m in matrices.items() if m is not None}
         )
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the ROC curve of each point: lines for the theory and dots for an experiment, in the same colours."""
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the ROC curve of each point: lines for the theory and dots for an experiment, in the same colours.
+
+        Returns:
+            The Axes.
+        """
         from ._roc_plot import plot_roc
 
         return plot_roc(self.to_frame(), self.roc(), isinstance(self, RidgeTheory), ax)
@@ -103,7 +110,7 @@ class AbstractRidgeResult(eqx.Module):
         names = "samples", "penalty", "lag", *(name for name in self.columns if ranked or not name.startswith("auc"))
         return {name: np.asarray(getattr(self, name)) for name in names}
 
-    def _counts(self) -> tuple[Any, Any]:
+    def _counts(self) -> tuple[Array, Array]:
         present, size = self.links.sum(axis=(-2, -1)), self.links.shape[-1]
         return present, size * (size - 1) - present
 
@@ -129,17 +136,17 @@ class RidgeTheory(AbstractRidgeResult):
         status: A `Status`. A plain call raises instead. After a failure the numbers are NaN.
     """
 
-    self_energy: Any
-    gamma: Any
-    q: Any
-    delta: Any
-    chi: Any
-    status: Any
+    self_energy: Array
+    gamma: Array
+    q: Array
+    delta: Array
+    chi: Array
+    status: Array
     columns: ClassVar[tuple[str, ...]] = ("auc", "self_energy", "gamma", "q", "delta")
     title: ClassVar[str] = "Theory of the ridge response"
 
     @property
-    def auc(self) -> Any:
+    def auc(self) -> Array:
         """The chance that a link has a larger squared response than an absent link."""
         self._require_both_kinds()
         return self.scores.auc()

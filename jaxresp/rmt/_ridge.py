@@ -1,22 +1,22 @@
 """The ridge response of a data set, and the predictor built on it."""
 
-from typing import Any
-
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arrays import Array
 from ..ensemble import is_traced, namespace
 from ..errors import InputError
 from ..fitting import ridge
-from ._network import decompose, numbers_of
+from ._network import Matrix, decompose, numbers_of
 from ._settings import singular
 
 # A smaller penalty than this share of a variance is lost in the rounding of the sample covariance.
 SMALLEST_PENALTY = 1e-9
 
 
-def ridge_response(before: Any, after: Any, *, penalty: Any, centre: bool = True) -> Any:
+def ridge_response(before: Array, after: Array, *, penalty: ArrayLike, centre: bool = True) -> Array:
     """`R[effect, cause] = C_t (C_0 + penalty)^-1`, from pairs of states (the paper's eq. 17).
 
     Args:
@@ -34,35 +34,35 @@ def ridge_response(before: Any, after: Any, *, penalty: Any, centre: bool = True
         return after.T @ _weights(before, penalty, centre)
 
 
-def squared_response(M: Any, before: Any, *, penalty: Any, lag: int = 1, sigma: Any = 1.0) -> Any:
+def squared_response(M: Matrix, before: Array, *, penalty: Array, lag: int = 1, sigma: ArrayLike = 1.0) -> Array:
     """`chi[effect, cause]`: the square of the ridge response from these states, averaged over the noise that follows.
 
     This is the paper's eq. 20. It needs the true `M`, so links in real data are scored by `ridge_response(...)**2`.
     """
     decomposition, before = decompose(M, sigma), _states("before", before)
-    lagged = decomposition.lagged(arguments.count("lag", lag))
-    if before.shape[1] != len(lagged.power):
-        raise InputError(f"M has {len(lagged.power)} variables, but before has {before.shape[1]}.")
+    propagator = decomposition.propagator(arguments.count("lag", lag))
+    if before.shape[1] != len(propagator.power):
+        raise InputError(f"M has {len(propagator.power)} variables, but before has {before.shape[1]}.")
     with jax.default_matmul_precision("highest"):
-        weights, noise = _weights(before, penalty, False), decomposition.network.unit * lagged.gathered.diagonal()
-        return (lagged.power @ (before.T @ weights)) ** 2 + noise[:, None] * (weights**2).sum(axis=0)
+        weights, noise = _weights(before, penalty, False), decomposition.network.unit * propagator.noise.diagonal()
+        return (propagator.power @ (before.T @ weights)) ** 2 + noise[:, None] * (weights**2).sum(axis=0)
 
 
-def link_probability(response: Any, *, threshold: Any, beta: Any) -> Any:
+def link_probability(response: Array, *, threshold: Array, beta: Array) -> Array:
     """The predictor `sigmoid(beta * (response**2 - threshold))` (the paper's eq. 18)."""
     response, threshold = numbers_of("response", response), numbers_of("threshold", threshold)
     beta = beta if is_traced(beta) else arguments.positive("beta", beta)
     return (1 + namespace(response, threshold, beta).tanh(beta * (response**2 - threshold) / 2)) / 2
 
 
-def _states(name: str, states: Any) -> Any:
+def _states(name: str, states: Array) -> Array:
     states = numbers_of(name, states)
     if states.ndim != 2 or len(states) < 2 or not states.shape[1]:
         raise InputError(f"{name} must be [sample, variable], with two samples or more, not of shape {states.shape}.")
     return states
 
 
-def _weights(before: Any, penalty: Any, centred: bool) -> Any:
+def _weights(before: Array, penalty: Array, centred: bool) -> Array:
     """`[sample, cause]`, whose product with the later states is the response."""
     samples, size = before.shape
     penalty = numbers_of("penalty", penalty)

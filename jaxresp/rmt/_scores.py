@@ -1,6 +1,6 @@
 """How the sizes of estimated responses are distributed among links and absent links, and the rates that follow."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from .. import arguments
+from ..arrays import Array
 from ..ensemble import namespace
 from ..errors import InputError
 
@@ -22,21 +23,21 @@ SPLINE = np.array([[0.5, -1.0, 0.5], [0.5, 1.0, -1.0], [0.0, 0.0, 0.5]])
 class Roc(NamedTuple):
     """The shares of absent links and of links whose squared response exceeds each threshold."""
 
-    false_positive: Any
-    true_positive: Any
+    false_positive: Array
+    true_positive: Array
 
 
-class Scores(NamedTuple):
+class ScoreDistribution(NamedTuple):
     """Any leading axes are those of a sweep."""
 
-    levels: Any  # [level]: log |R|, evenly spaced and ascending
-    above: Any  # [2, level]: the shares of absent links and of links above each level
+    levels: Array  # [level]: log |R|, evenly spaced and ascending
+    above: Array  # [2, level]: the shares of absent links and of links above each level
 
-    def auc(self) -> Any:
+    def auc(self) -> Array:
         """The area under the curve: the trapezoid rule at two step sizes, extrapolated."""
         false, true = self.curve()
 
-        def area(stride: int) -> Any:
+        def area(stride: int) -> Array:
             widths = false[..., stride:] - false[..., :-stride]
             return (widths * (true[..., stride:] + true[..., :-stride])).sum(axis=-1) / (2 * stride)
 
@@ -49,14 +50,14 @@ class Scores(NamedTuple):
         rates = xp.concatenate([0 * ends, self.above[..., ::-1], ends], axis=-1)
         return Roc(rates[..., 0, :], rates[..., 1, :])
 
-    def rates(self, thresholds: Any, beta: Any = None) -> Roc:
+    def rates(self, thresholds: Array, beta: Array = None) -> Roc:
         """The rates of `R**2 > threshold`, or with `beta` the means of `sigmoid(beta * (R**2 - threshold))`."""
         xp = namespace(self, thresholds, beta)
         flat = xp.ravel(thresholds)
 
         hard = lambda levels, above: _share_above(levels, above, flat)
 
-        def soft(levels: Any, above: Any) -> Any:
+        def soft(levels: Array, above: Array) -> Array:
             squares = xp.exp(2 * levels - (levels[1] - levels[0]))
             return (1 + xp.tanh(beta * (squares - flat[:, None]) / 2)) / 2 @ -xp.diff(above, prepend=1.0)
 
@@ -64,12 +65,14 @@ class Scores(NamedTuple):
         shape = (*self.levels.shape[:-1], *xp.shape(thresholds))
         return Roc(*(each(self.levels, self.above[..., kind, :]).reshape(shape)[()] for kind in (0, 1)))
 
-    def rates_at(self, threshold: Any) -> Roc:
+    def rates_at(self, threshold: Array) -> Roc:
         """The rates at each point's own threshold."""
         each = namespace(self, threshold).vectorize(_share_above, signature="(k),(k),()->()")
         return Roc(*(each(self.levels, self.above[..., kind, :], threshold)[()] for kind in (0, 1)))
 
-    def threshold(self, links_per_absent: Any, fdr: float | None = None, false_positive: float | None = None) -> Any:
+    def threshold(
+        self, links_per_absent: Array, fdr: float | None = None, false_positive: float | None = None
+    ) -> Array:
         """The lowest `R**2` that keeps one of the two rates of errors."""
         if of_true := false_positive is None:
             fdr = arguments.fraction("fdr", FDR if fdr is None else fdr)
@@ -80,7 +83,7 @@ class Scores(NamedTuple):
             raise InputError("Give fdr or false_positive, not both.")
         xp = namespace(self, odds)
 
-        def crossing(levels: Any, above: Any, odds: Any) -> Any:
+        def crossing(levels: Array, above: Array, odds: Array) -> Array:
             excess = xp.log(above[0] + 1e-30) - xp.log(odds * (above[1] if of_true else 1) + 1e-30)
             passes = (excess <= 0) | (xp.arange(len(levels)) == len(levels) - 1)
             at = xp.maximum(xp.argmax(passes), 1)
@@ -90,7 +93,7 @@ class Scores(NamedTuple):
         return xp.vectorize(crossing, signature="(k),(c,k),()->()")(self.levels, self.above, odds)[()]
 
 
-def pooled(parts: list[Scores], counts: np.ndarray) -> Scores:
+def pooled(parts: list[ScoreDistribution], counts: np.ndarray) -> ScoreDistribution:
     """The scores of several networks together, which have `counts[network]` absent links and links."""
     low = np.min([part.levels[..., 0] for part in parts], axis=0).astype(float)
     high = np.max([part.levels[..., -1] for part in parts], axis=0)
@@ -102,10 +105,10 @@ def pooled(parts: list[Scores], counts: np.ndarray) -> Scores:
             above[at][kind] += shares[kind] * _share_above(
                 part.levels[at], part.above[at][kind], np.exp(2 * levels[at])
             )
-    return Scores(levels, above)
+    return ScoreDistribution(levels, above)
 
 
-def _share_above(levels: Any, above: Any, threshold: Any) -> Any:
+def _share_above(levels: Array, above: Array, threshold: Array) -> Array:
     xp = namespace(levels, above, threshold)
     at = xp.log(xp.maximum(threshold, np.finfo(levels.dtype).tiny)) / 2
     # Below the grid, the share that is under a level falls in proportion to the level.
@@ -114,7 +117,7 @@ def _share_above(levels: Any, above: Any, threshold: Any) -> Any:
     return xp.where(at < levels[0], 1 - under, 1 / (1 + xp.exp(-log_odds)))
 
 
-def normal_scores(mean: jax.Array, variance: jax.Array, links: jax.Array) -> Scores:
+def normal_scores(mean: jax.Array, variance: jax.Array, links: jax.Array) -> ScoreDistribution:
     """The scores of independent normal entries `[effect, cause]`, off the diagonal.
 
     An entry's law is a smooth function of its scale, log sqrt(mean**2 + variance), and of its shape,
@@ -135,7 +138,7 @@ def normal_scores(mean: jax.Array, variance: jax.Array, links: jax.Array) -> Sco
     mass = _overlap_and_add(jnp.matmul(counts, _cell_masses(step), precision="highest"))
     above = jnp.maximum(lax.cumsum(mass, axis=1, reverse=True), 0)
     levels = bottom + step * (np.arange(1, mass.shape[1]) - BELOW - 1.5)
-    return Scores(levels, jnp.minimum(above[:, 1:] / above[:, :1], 1))
+    return ScoreDistribution(levels, jnp.minimum(above[:, 1:] / above[:, :1], 1))
 
 
 def _count(scale: jax.Array, shape: jax.Array, kind: jax.Array) -> jax.Array:

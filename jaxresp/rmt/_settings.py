@@ -1,13 +1,14 @@
 """The sample counts, penalties and lags of a sweep, and the range in which the theory holds for one record."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import arguments
+from ..arrays import Array
 from ..ensemble import is_traced, namespace
 from ..errors import InputError
-from ._network import Network, numbers_of
+from ._network import LinearNetwork, numbers_of
 
 MOST_SAMPLES = 10**12
 MOST_LAG = 10**6
@@ -17,16 +18,16 @@ MOST_VALUES = 125_000_000
 RECORD_PENALTY = 0.1
 
 
-class Settings(NamedTuple):
+class Sweep(NamedTuple):
     """Flat arrays, one element for each point of a sweep of this `shape`."""
 
-    samples: Any
-    penalty: Any
+    samples: Array
+    penalty: Array
     lag: np.ndarray
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, samples: Any, penalty: Any, lag: Any, size: int) -> "Settings":
+    def of(cls, samples: Array, penalty: Array, lag: Array, size: int) -> "Sweep":
         if is_traced(lag):
             raise InputError("Under jit, vmap or grad the lag is fixed. To sweep it, pass a list, as in lag=[1, 3].")
         parts = numbers_of("samples", samples), numbers_of("penalty", penalty), numbers_of("lag", lag)
@@ -56,7 +57,7 @@ class Settings(NamedTuple):
                 "Pass entries=False to keep the rest."
             )
 
-    def stacked(self, points: list[Any]) -> Any:
+    def stacked(self, points: list[Array]) -> Array:
         """One array of the sweep's shape from an array for each point."""
         array = namespace(points).stack(points)
         return array.reshape(*self.shape, *array.shape[1:])[()] if self.shape else array[0]
@@ -69,27 +70,27 @@ def singular(size: int, samples: float) -> InputError:
     )
 
 
-def shortest_record(network: Network) -> Any:
+def shortest_record(network: LinearNetwork) -> Array:
     """The fewest rows for which `record_inflation` holds: four correlation times for each variable."""
     return 4 * _correlation_time(network) * len(network.matrix)
 
 
-def largest_record_penalty(network: Network) -> Any:
+def largest_record_penalty(network: LinearNetwork) -> Array:
     return RECORD_PENALTY * network.unit * network.noise.diagonal().mean()
 
 
-def record_inflation(network: Network, samples: Any, lag: int) -> Any:
+def record_inflation(network: LinearNetwork, samples: Array, lag: int) -> Array:
     """How much the variance grows when the pairs are the overlapping ones of one record. It is partly empirical."""
-    memory, shifts = _memory(network), np.abs(np.arange(1 - lag, lag))
+    memory, shifts = _squared_persistence(network), np.abs(np.arange(1 - lag, lag))
     overlap = (memory**shifts * (1 - memory ** (lag - shifts))).sum() / (1 - memory**lag)
     return overlap + 2 * (_correlation_time(network) - 1) * len(network.matrix) / samples
 
 
-def _memory(network: Network) -> Any:
+def _squared_persistence(network: LinearNetwork) -> Array:
     """The square of the share of itself that a typical variable keeps over one step."""
     return (network.matrix.diagonal() ** 2).mean()
 
 
-def _correlation_time(network: Network) -> Any:
-    memory = _memory(network)
+def _correlation_time(network: LinearNetwork) -> Array:
+    memory = _squared_persistence(network)
     return (1 + memory) / abs(1 - memory)

@@ -1,34 +1,36 @@
 """`ridge_theory`: what ridge responses will look like, without drawing a sample."""
 
 import math
-from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from .. import arguments
+from ..arrays import Array
 from ..ensemble import is_traced, namespace
 from ..errors import InputError, NumericalError
 from ..results import Status
-from ._equations import table_nodes
-from ._network import Decomposition, Network, decompose
+from ._equations import Root, table_nodes
+from ._network import Decomposition, LinearNetwork, LinkRule, Matrix, decompose
 from ._point import Options, plain_points, traced_points
 from ._result import RidgeTheory
-from ._scores import Scores
-from ._settings import Settings, largest_record_penalty, record_inflation, shortest_record
+from ._scores import ScoreDistribution
+from ._settings import Sweep, largest_record_penalty, record_inflation, shortest_record
 
 # Beyond this factor from the network's variances, a penalty changes the scale of the result and nothing else.
 EXTREME = 1e24
 
 
 def ridge_theory(
-    M: Any,
+    M: Matrix,
     *,
-    samples: Any,
-    penalty: Any,
-    lag: Any = 1,
-    sigma: Any = 1.0,
-    links: Any = "paths",
+    samples: ArrayLike,
+    penalty: ArrayLike,
+    lag: ArrayLike = 1,
+    sigma: ArrayLike = 1.0,
+    links: LinkRule = "paths",
     record: bool = False,
     approximation: str = "entries",
     entries: bool = True,
@@ -55,6 +57,9 @@ def ridge_theory(
         record: The pairs are the overlapping ones of one record. This is refused outside the range of its rule.
         approximation: "entries", or "rows" for the paper's coarser one, with one variance for each effect.
         entries: Whether to keep the matrices `mean`, `variance` and `chi`, which are large in a long sweep.
+
+    Returns:
+        The mean and variance of each entry, with the ROC curve and AUC that follow.
     """
     by_rows = arguments.choice("approximation", approximation, ("entries", "rows")) == "rows"
     return predict(decompose(M, sigma), samples, penalty, lag, links, record, by_rows, entries)
@@ -62,33 +67,35 @@ def ridge_theory(
 
 def predict(
     decomposition: Decomposition,
-    samples: Any,
-    penalty: Any,
-    lag: Any,
-    links: Any = "paths",
+    samples: ArrayLike,
+    penalty: ArrayLike,
+    lag: ArrayLike,
+    links: LinkRule = "paths",
     record: bool = False,
     by_rows: bool = False,
     entries: bool = True,
 ) -> RidgeTheory:
     network = decomposition.network
-    size, moving = len(network.matrix), is_traced(network)
-    settings = Settings.of(samples, penalty, lag, size)
+    size, differentiated = len(network.matrix), is_traced(network)
+    settings = Sweep.of(samples, penalty, lag, size)
     if entries:
         settings.check_room(size)
     traced = is_traced(network, settings[:2], jax.device_put(np.float32(0)))
     status = _status_of_settings(network, settings, record)
-    options = Options(by_rows, entries, moving, table_nodes(network))
+    options = Options(by_rows, entries, differentiated, table_nodes(network))
     log_penalty, excess = _relative_penalty(settings.penalty, network.unit)
-    spectrum = network._replace(matrix=None, noise=None, unit=None, covariance=network.covariance if moving else None)
-    results: dict[int, Any] = {}
-    for lag in np.unique(settings.lag).tolist():
-        lagged, chosen = decomposition.lagged(lag, links), np.flatnonzero(settings.lag == lag)
+    spectrum = network._replace(
+        matrix=None, noise=None, unit=None, covariance=network.covariance if differentiated else None
+    )
+    results: dict[int, PyTree] = {}
+    for steps in np.unique(settings.lag).tolist():
+        propagator, chosen = decomposition.propagator(steps, links), np.flatnonzero(settings.lag == steps)
         counts, logs = settings.samples[chosen], log_penalty[chosen]
-        inflation = record_inflation(network, counts, lag) if record else np.ones(len(chosen))
+        inflation = record_inflation(network, counts, steps) if record else np.ones(len(chosen))
         numbers = namespace(counts, logs, inflation).stack([counts, logs, inflation], axis=1)
-        fixed = _on_device((spectrum, lagged._replace(gathered=lagged.gathered.diagonal())))
+        fixed = _on_device((spectrum, propagator._replace(noise=propagator.noise.diagonal())))
         points = (traced_points if traced else plain_points)(*fixed, numbers, options)  # type: ignore
-        results |= {at: (*point, lagged.links) for at, point in zip(chosen.tolist(), points, strict=True)}
+        results |= {at: (*point, propagator.links) for at, point in zip(chosen.tolist(), points, strict=True)}
     ordered = [results[at] for at in range(len(results))]
     root, scores, matrices, found = jax.tree.map(lambda *parts: settings.stacked(list(parts)), *ordered)
     shaped = lambda flat: flat.reshape(settings.shape)[()]
@@ -110,11 +117,11 @@ def predict(
     )
 
 
-def _on_device(tree: Any) -> Any:
+def _on_device(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: leaf if is_traced(leaf) else jax.device_put(leaf), tree)
 
 
-def _status_of_settings(network: Network, settings: Settings, record: bool) -> Any:
+def _status_of_settings(network: LinearNetwork, settings: Sweep, record: bool) -> Array:
     """What a plain call refuses is a status under a transformation."""
     samples, penalty = settings.samples, settings.penalty
     sound = (penalty > 0) | ((penalty == 0) & (samples > len(network.matrix) + 1))
@@ -130,7 +137,7 @@ def _status_of_settings(network: Network, settings: Settings, record: bool) -> A
     return namespace(sound, network).where(network.status == 0, Status.NOT_CONVERGED * ~sound, network.status)
 
 
-def _relative_penalty(penalty: Any, unit: Any) -> tuple[Any, Any]:
+def _relative_penalty(penalty: Array, unit: Array) -> tuple[Array, Array]:
     """The logarithm of the penalty in the network's unit, within the range of float32, and what lay beyond it."""
     xp = namespace(penalty, unit)
     logarithm = xp.log(penalty + 1e4 * np.finfo(penalty.dtype).tiny) - xp.log(unit)
@@ -138,7 +145,15 @@ def _relative_penalty(penalty: Any, unit: Any) -> tuple[Any, Any]:
     return within, logarithm - within
 
 
-def _assemble(root: Any, scores: Scores, matrices: Any, unit: Any, excess: Any, size: int, **given: Any) -> RidgeTheory:
+def _assemble(
+    root: Root,
+    scores: ScoreDistribution,
+    matrices: tuple[Array, ...] | None,
+    unit: Array,
+    excess: Array,
+    size: int,
+    **given: Array,
+) -> RidgeTheory:
     """Undo the kernel's scalings, in float64 if the values are known."""
     xp = namespace(root, given)
     samples, penalty, sound = given["samples"], given["penalty"], xp.where(given["status"] == 0, 1.0, xp.nan)
@@ -161,7 +176,7 @@ def _assemble(root: Any, scores: Scores, matrices: Any, unit: Any, excess: Any, 
             gamma=xp.where(penalty == 0, used / (1 - used), used / (self_energy * penalty + (penalty == 0)))[()],
             q=root.q,
             delta=root.delta * growth,
-            scores=Scores(
+            scores=ScoreDistribution(
                 scores.levels + (log_scale + xp.log(growth) / 2)[..., None], scores.above * sound[..., None, None]
             ),
             **kept,

@@ -37,9 +37,9 @@ def time_axes(frame: pd.DataFrame, reading: Reading) -> list[Axis]:
     # A quick sieve for wide tables: numbers that could be a time mostly move one way.
     numeric = frame.head(400).select_dtypes("number", "complex")
     ways = np.sign(np.diff(np.nan_to_num(numeric.to_numpy(float, na_value=0), posinf=0, neginf=0), axis=0))
-    aimless = set(numeric.columns[np.abs(ways.sum(axis=0)) < 0.2 * np.abs(ways).sum(axis=0)])
+    not_monotonic = set(numeric.columns[np.abs(ways.sum(axis=0)) < 0.2 * np.abs(ways).sum(axis=0)])
     named = lambda name: name == reading.time or has_role(name, "date", "time", "year")
-    free = lambda name: name not in (*aimless, "trajectory", reading.trajectory) and not has_role(name, "subject")
+    free = lambda name: name not in (*not_monotonic, "trajectory", reading.trajectory) and not has_role(name, "subject")
     axes = list(filter(None, (_axis(frame, name, named(name), reading) for name in frame if named(name) or free(name))))
 
     def merit(axis: Axis) -> tuple[int, ...]:

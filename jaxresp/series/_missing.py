@@ -1,7 +1,6 @@
 """Numbers that stand for a missing value."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def mask_missing_codes(
     return values, tuple(_finding(code, counts, names) for code, counts in found.items())
 
 
-def _given_codes(missing: Any) -> list[float]:
+def _given_codes(missing: Iterable[float] | float) -> list[float]:
     try:
         return [float(code) for code in (missing if isinstance(missing, Iterable) else [missing])]
     except (TypeError, ValueError):

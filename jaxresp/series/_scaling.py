@@ -1,8 +1,10 @@
 """The one way that records are centred and scaled."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from ..arrays import Array
 
 
 class Scaling(NamedTuple):
@@ -18,8 +20,8 @@ class Scaling(NamedTuple):
         scale = std(values, axis=0)
         return cls(mean(values, axis=0), np.where(scale > 0, scale, 1.0))
 
-    def apply(self, values: Any) -> Any:
+    def apply(self, values: Array) -> Array:
         return (values - self.offset) / self.scale
 
-    def undo(self, values: Any) -> Any:
+    def undo(self, values: Array) -> Array:
         return values * self.scale + self.offset

@@ -14,13 +14,13 @@ from ._series import Series
 from ._windows import window_rows
 
 # Each verb screens what it is given, and one analysis calls many verbs.
-_SOUND: weakref.WeakSet[Series] = weakref.WeakSet()
+_SCREENED: weakref.WeakSet[Series] = weakref.WeakSet()
 FEW_GAPS, LONGEST_BRIDGE = 0.05, 12  # a share of the rows, and rows
 
 
 def screen(series: Series) -> Series:
     """Leave out the columns that are empty, constant, or a copy or sum of others, and name each in a finding."""
-    if series in _SOUND:
+    if series in _SCREENED:
         return series
     check_variables(len(series.names))
     empty = np.isnan(series.values).all(axis=0)
@@ -40,7 +40,7 @@ def screen(series: Series) -> Series:
     series = _without(series, dict.fromkeys(np.flatnonzero(constant).tolist(), "is constant"))
     series = _without(series, _repeats(values[:, ~constant], series.names))
     if not constant.any() and len(series.names) == len(constant):  # else rows that were incomplete may now count
-        _SOUND.add(series)
+        _SCREENED.add(series)
     return series
 
 

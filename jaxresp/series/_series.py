@@ -54,7 +54,7 @@ class Series:
         unit: The name of the unit of `dt` for a record with dates, such as "month".
         regressors: `[row, term]`, known functions of time, such as trends, that every fit allows for.
         baseline: `[row, variable]`, what `prepare` took out of the values, if anything. `given` has it put back.
-        unit_roots: The variables that wander like a random walk. Tests give them one more lag, untested.
+        unit_roots: The variables with a unit root. Tests give them one more lag, untested (Toda and Yamamoto 1995).
         inflation: How much each run's own level, drift or cycle has raised the variance of a fit.
         prepared: Whether `prepare` has already set the three attributes above.
         findings: What was noticed or repaired in the record, as sentences.

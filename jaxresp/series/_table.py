@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arguments import listed, variable_names
 from ..errors import InputError
@@ -98,12 +99,12 @@ def _depth(data: object) -> int:
     return 1 + _depth(data[0]) if isinstance(data, list | tuple) and data else getattr(data, "ndim", 0)
 
 
-def _are_runs(items: list[Any] | tuple[Any, ...]) -> bool:
+def _are_runs(items: Sequence[ArrayLike]) -> bool:
     """Whether a list of vectors holds trajectories. Flat lists of numbers are rows, as are many short vectors."""
     return getattr(items[0], "ndim", 0) == 1 and max(map(np.size, items)) > len(items)
 
 
-def _numbers(data: Any) -> np.ndarray:
+def _numbers(data: object) -> np.ndarray:
     if shape := getattr(data, "shape", ()):
         check_record_size(math.prod(shape[:-1]) if len(shape) > 1 else shape[0], shape[-1] if len(shape) > 1 else 1)
     try:

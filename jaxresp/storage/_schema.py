@@ -7,7 +7,7 @@ which older files then take. Any other change needs a new format and a migration
 import dataclasses
 import importlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..errors import InputError
 
@@ -25,7 +25,7 @@ class Schema(NamedTuple):
         return {field.partition("=")[0]: field.rpartition("=")[2] for field in self.fields.split()}
 
     @property
-    def kind(self) -> Any:
+    def kind(self) -> type:
         module, _, name = self.place.rpartition(".")
         return getattr(importlib.import_module(f"{PACKAGE}.{module}"), name)
 
@@ -42,7 +42,7 @@ class Schema(NamedTuple):
         return thing
 
 
-def _default(kind: Any, name: str) -> object:
+def _default(kind: type, name: str) -> object:
     if not dataclasses.is_dataclass(kind):
         return getattr(kind, name)
     field = kind.__dataclass_fields__[name]
@@ -67,7 +67,7 @@ SCHEMAS = {
     "Field": Schema(
         "preparation._field.Field", "series explained grid=_grid areas=_areas patterns=_patterns filters=_filters"
     ),
-    "field/grid": Schema("preparation._grid.Grid", "sizes coordinates cells"),
+    "field/grid": Schema("preparation._grid.FieldGrid", "sizes coordinates cells"),
     "Finding": Schema("findings.Finding", "code text variables", constructed=True),
     # Results of experiments
     "Response": Schema(
@@ -97,7 +97,7 @@ SCHEMAS = {
         "names score p_value linked directed lag strength sign method unit findings memory z information over_time "
         "over_frequency turns turned_at probability confounded size over_library",
     ),
-    "graph/curves": Schema("results._curves.Curves", "points values"),
+    "graph/curves": Schema("results._curves.PairCurves", "points values"),
     "Analysis": Schema(
         "analysis._analysis.Analysis", "series graph response model findings settings field check equations responses"
     ),
@@ -148,13 +148,13 @@ SCHEMAS = {
         "analysis._planned.Plan",
         "samples penalty auc detection threshold smallest_link power spread scale findings study",
     ),
-    "plan/study": Schema("rmt._planning.Study", "networks goal errors lag links record key=words repeats"),
+    "plan/study": Schema("rmt._planning.PowerStudy", "networks goal errors lag links record key repeats"),
     "plan/decomposition": Schema("rmt._network.Decomposition", "network"),
-    "plan/network": Schema("rmt._network.Network", "matrix noise covariance variances basis unit status"),
+    "plan/network": Schema("rmt._network.LinearNetwork", "matrix noise covariance variances basis unit status"),
     "RidgeTheory": Schema("rmt._result.RidgeTheory", f"{RIDGE} self_energy gamma q delta chi status"),
     "RidgeExperiment": Schema("rmt._experiment.RidgeExperiment", f"{RIDGE} aucs example"),
     "Roc": Schema("rmt._scores.Roc", "false_positive true_positive"),
-    "ridge/scores": Schema("rmt._scores.Scores", "levels above"),
+    "ridge/scores": Schema("rmt._scores.ScoreDistribution", "levels above"),
     # The catalogue
     "CoupledAR": Schema("systems._linear.CoupledAR", "coupling sigma"),
     "CoupledHenon": Schema("systems._coupled.CoupledHenon", "coupling"),

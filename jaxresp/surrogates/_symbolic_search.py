@@ -13,7 +13,7 @@ from ..series import Series
 from ..symbolic import Expression, Front
 from ..symbolic._edits import expanded
 from ..symbolic._evaluator import warm_up
-from ..symbolic._problem import Problem as Regression
+from ..symbolic._problem import RegressionProblem as Regression
 from ..symbolic._regression import rejudged, search_front
 from ..symbolic._search import Settings
 from ..symbolic._tree import SUM, Node, add, constant, is_polynomial, multiply, substitute, variable

@@ -74,7 +74,7 @@ class Program:
             yield members[:count]
             members = members[count:]
 
-    def plan(self, chunk: np.ndarray, constants: np.ndarray) -> m.Plan:
+    def plan(self, chunk: np.ndarray, constants: np.ndarray) -> m.Instructions:
         places = np.full(len(self.widths), -1)
         places[chunk] = np.arange(len(chunk)) * self.widths[chunk].max()
         picked = np.flatnonzero(places[self.member] >= 0)
@@ -96,7 +96,7 @@ class Program:
         roots, edges = np.flatnonzero(self.result[picked]), np.flatnonzero(columns)
         results[1, places[member[roots]] + self.result[picked[roots]]] = roots
         results[:, places[member[edges // 2]] + columns.reshape(-1)[edges]] = edges, sides[edges]
-        return m.Plan(
+        return m.Instructions(
             np.int32(len(starts)),
             _padded(starts, m.SLOTS + 1, len(picked), np.int32),
             _padded(order[starts] % DEPTH, m.SLOTS, 0, np.int32),

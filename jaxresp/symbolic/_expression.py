@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ..errors import InputError
-from ._table import columns_named
+from ._table import Columns, columns_named
 from ._tree import CALL, PRODUCT, SUM, VARIABLE, Node
 from ._values import evaluate
 
@@ -34,16 +35,16 @@ class Expression:
         """Its variables, numbers and operators, counted as it is written."""
         return self.tree.size
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Columns) -> np.ndarray:
         """Its value on each row of `X`, in float64. As in NumPy, it is NaN where it is not defined."""
         columns = columns_named(X, self.names)
         with np.errstate(all="ignore"):
             return evaluate(self.tree, list(columns)) + np.zeros(columns.shape[1])
 
-    def jax(self) -> Callable[[Any], jax.Array]:
+    def jax(self) -> Callable[[ArrayLike], jax.Array]:
         """A function of an array `[..., variable]`, for `jit`, `grad` and `vmap`."""
 
-        def function(values: Any) -> jax.Array:
+        def function(values: ArrayLike) -> jax.Array:
             values = jnp.asarray(values) * 1.0
             if values.shape[-1:] != (len(self.names),):
                 raise InputError(f"The last axis must hold {len(self.names)} variables; the shape is {values.shape}.")
@@ -74,7 +75,7 @@ class Expression:
         return f"${self.latex()}$"
 
 
-def to_sympy(node: Node, variables: Sequence[Any]) -> "sympy.Expr":
+def to_sympy(node: Node, variables: Sequence["sympy.Expr"]) -> "sympy.Expr":
     """Built from objects alone: no name is ever parsed."""
     import sympy
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ._expression import Expression
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from matplotlib.axes import Axes
 
 REASONS = {
     "exact": "the fit is exact",
@@ -79,8 +80,8 @@ class Front:
     def to_xarray(self) -> "xr.Dataset":
         return self.to_frame().set_index("size").to_xarray().assign_attrs(stopped=self.stopped)
 
-    def plot(self, ax: Any = None, name: str | None = None) -> Any:
-        """Draw error against size, with the best expression marked and written out after `name`."""
+    def plot(self, ax: "Axes | None" = None, name: str | None = None) -> "Axes":
+        """Draw error against size, with the best expression marked and written out after `name`. Returns the axes."""
         import textwrap
 
         import matplotlib.pyplot as plt

@@ -12,12 +12,12 @@ import numpy as np
 
 from ._library import Library
 from ._operators import EXP, LOG
-from ._problem import Problem
+from ._problem import RegressionProblem
 from ._tree import ONE, PRODUCT, SUM, Node, add, call, multiply, replace
 from ._values import Site, linearize
 
 
-class Probe(NamedTuple):
+class Insertion(NamedTuple):
     """One place and way to put a piece into a tree."""
 
     tree: Node
@@ -26,7 +26,7 @@ class Probe(NamedTuple):
     instead: bool  # whether the result takes the node's place, or is added to it
 
 
-class Test(NamedTuple):
+class ScoreTest(NamedTuple):
     """How much of `wanted` does `direction * piece` explain, beyond the orthonormal rows of `basis`?"""
 
     direction: np.ndarray
@@ -34,44 +34,48 @@ class Test(NamedTuple):
     basis: np.ndarray
 
 
-def guided_children(trees: Sequence[Node], library: Library, probes: int) -> Iterator[Node]:
+def guided_children(trees: Sequence[Node], library: Library, insertions: int) -> Iterator[Node]:
     """The best two pieces at each of a few places in each tree."""
-    pairs = [pair for tree in trees for pair in _tests(tree, library.problem, probes, library.random)]
+    pairs = [pair for tree in trees for pair in _tests(tree, library.problem, insertions, library.random)]
     library.screened += len(pairs) * len(library.factors)
-    for (probe, _), pieces in zip(pairs, _best_pieces(library, [test for _, test in pairs]), strict=True):
+    for (insertion, _), pieces in zip(pairs, _best_pieces(library, [test for _, test in pairs]), strict=True):
         for index, weight in pieces:
-            for new in _insertions(probe, weight, library.piece(index), library.random):
-                yield replace(probe.tree, probe.site.path, new)
+            for new in _replacements(insertion, weight, library.piece(index), library.random):
+                yield replace(insertion.tree, insertion.site.path, new)
 
 
-def _tests(tree: Node, problem: Problem, count: int, chance: random.Random) -> Iterator[tuple[Probe, Test]]:
+def _tests(
+    tree: Node, problem: RegressionProblem, count: int, rng: random.Random
+) -> Iterator[tuple[Insertion, ScoreTest]]:
     found, slopes = linearize(tree, problem.inputs)
     residual = (problem.target - found[0].value) * problem.weights
     terms = {site.path[0]: site.value * problem.weights for site in found if len(site.path) == 1}
     basis = _orthonormal([problem.weights, *slopes * problem.weights])
-    for probe in _probes(found, count, chance):
-        path, direction = probe.site.path, probe.site.slope * problem.weights
-        share, wanted, kept = direction * probe.site.value, residual, basis
-        if probe.instead:
+    for insertion in _drawn_insertions(found, count, rng):
+        path, direction = insertion.site.path, insertion.site.slope * problem.weights
+        share, wanted, kept = direction * insertion.site.value, residual, basis
+        if insertion.instead:
             others = [value for at, value in terms.items() if path and at != path[0]]
             wanted, kept = residual + share, _orthonormal([problem.weights, *others, *[direction] * (len(path) > 1)])
-        yield probe, Test(share if probe.times else direction, wanted - (kept @ wanted) @ kept, kept)
+        yield insertion, ScoreTest(share if insertion.times else direction, wanted - (kept @ wanted) @ kept, kept)
 
 
-def _probes(found: list[Site], count: int, chance: random.Random) -> list[Probe]:
+def _drawn_insertions(found: list[Site], count: int, rng: random.Random) -> list[Insertion]:
     tree, kinds = found[0].node, {site.path: site.node.kind for site in found}
-    probes = [Probe(tree, found[0], False, False)] * 2
+    insertions = [Insertion(tree, found[0], False, False)] * 2
     for site in found:
         above = kinds[site.path[:-1]] if site.path else None
         if site.node is ONE and len(site.path) == 1:
             continue
         if site.path:
-            probes.append(Probe(tree, site, False, True))
+            insertions.append(Insertion(tree, site, False, True))
         if site.path and above != SUM:
-            probes.append(Probe(tree, site, False, False))
+            insertions.append(Insertion(tree, site, False, False))
         if site.node is not ONE and (above != PRODUCT or site.node.kind == SUM):
-            probes += [Probe(tree, site, True, False)] * (1 + (len(site.path) == 1)) + [Probe(tree, site, True, True)]
-    return chance.sample(probes, min(count, len(probes)))
+            insertions += [Insertion(tree, site, True, False)] * (1 + (len(site.path) == 1)) + [
+                Insertion(tree, site, True, True)
+            ]
+    return rng.sample(insertions, min(count, len(insertions)))
 
 
 def _orthonormal(columns: list[np.ndarray]) -> np.ndarray:
@@ -82,7 +86,7 @@ def _orthonormal(columns: list[np.ndarray]) -> np.ndarray:
     return np.linalg.inv(np.linalg.cholesky(table @ table.T + 1e-11 * np.eye(len(table)))) @ table
 
 
-def _best_pieces(library: Library, tests: list[Test]) -> Iterator[list[tuple[int, float]]]:
+def _best_pieces(library: Library, tests: list[ScoreTest]) -> Iterator[list[tuple[int, float]]]:
     """For each test, the pieces that do best for their size, with their weights."""
     directions, wanted = np.array([test.direction for test in tests]), np.array([test.wanted for test in tests])
     reaches, lengths = np.linalg.norm(directions, axis=1), np.linalg.norm(wanted, axis=1)
@@ -92,29 +96,32 @@ def _best_pieces(library: Library, tests: list[Test]) -> Iterator[list[tuple[int
         *(test.basis * own for test, own in zip(tests, directions, strict=True)),
     ]
     products = np.concatenate(rows, dtype=np.float32) @ library.values.T
-    gains, *shadows = np.split(products, np.cumsum([len(block) for block in rows[:-1]]))
+    scores, *projections = np.split(products, np.cumsum([len(block) for block in rows[:-1]]))
     whole = (directions**2).astype(np.float32) @ library.squares.T
-    norms = np.maximum(whole - [np.einsum("bp,bp->p", shadow, shadow) for shadow in shadows], 0) + 3e-6 * whole
-    left = np.fmin((1.001 - gains**2 / norms) * library.tolls, np.inf)
+    norms = (
+        np.maximum(whole - [np.einsum("bp,bp->p", projection, projection) for projection in projections], 0)
+        + 3e-6 * whole
+    )
+    left = np.fmin((1.001 - scores**2 / norms) * library.penalties, np.inf)
     first, every = left.argmin(axis=1), np.arange(len(tests))
     left[np.abs(norms / norms[every, first, None] - 1) < 1e-3] = np.inf  # the same piece, written differently
     chosen = np.stack([first, left.argmin(axis=1)])
-    weights = gains[every, chosen] / norms[every, chosen] * lengths / reaches
+    weights = scores[every, chosen] / norms[every, chosen] * lengths / reaches
     for indices, own in zip(chosen.T.tolist(), weights.T.tolist(), strict=True):
         yield [(index, weight) for index, weight in zip(indices, own, strict=True) if 0 < abs(weight) < 1e30]
 
 
-def _insertions(probe: Probe, weight: float, piece: Node, chance: random.Random) -> Iterator[Node]:
+def _replacements(insertion: Insertion, weight: float, piece: Node, rng: random.Random) -> Iterator[Node]:
     """What may take the node's place. To first order they are all the same."""
-    node = probe.site.node
-    if not probe.times:
-        yield add([(0.0 if probe.instead else 1.0, node), (weight, piece)])
-    elif probe.instead:
+    node = insertion.site.node
+    if not insertion.times:
+        yield add([(0.0 if insertion.instead else 1.0, node), (weight, piece)])
+    elif insertion.instead:
         yield add([(weight, multiply([(1.0, node), (1.0, piece)]))])
     elif piece.head is LOG:
         yield multiply([(1.0, node), (weight, piece.args[0])])
     else:
-        powers = chance.sample((1.0, -1.0, -1.0, -0.5, 0.0, 0.51, -2.01), 2)
+        powers = rng.sample((1.0, -1.0, -1.0, -0.5, 0.0, 0.51, -2.01), 2)
         for power in powers:
             if power:
                 yield multiply([(1.0, node), (power, add([(1.0, ONE), (weight / power, piece)]))])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ._operators import COS, EXP, SIN, Grammar
-from ._problem import Problem
+from ._problem import RegressionProblem
 from ._tree import ONE, Node, add, call, multiply, variable
 from ._values import evaluate
 
@@ -15,13 +15,13 @@ PIECES = 2048
 FACTORS = 5
 MOST_PAIRS = 40
 # A piece must leave this share less of the error for each node that it adds.
-TOLL = 0.04
+SIZE_PENALTY = 0.04
 
 
 class Library:
     """Products of a few atoms. The atoms are powers of the variables, functions of them, and parts of good trees."""
 
-    def __init__(self, problem: Problem, grammar: Grammar, generator: np.random.Generator) -> None:
+    def __init__(self, problem: RegressionProblem, grammar: Grammar, generator: np.random.Generator) -> None:
         self.problem, self.grammar, self.generator = problem, grammar, generator
         self.random = random.Random(int(generator.integers(2**63)))
         self.screened = 0  # score tests so far
@@ -57,8 +57,8 @@ class Library:
             used = np.flatnonzero(column)
             self.values[used] *= values[column[used]]
         self.squares = self.values**2
-        self.tolls = np.exp(
-            TOLL * 128 / max(self.problem.rows, 128) * sizes[self.factors].sum(axis=1), dtype=np.float32
+        self.penalties = np.exp(
+            SIZE_PENALTY * 128 / max(self.problem.rows, 128) * sizes[self.factors].sum(axis=1), dtype=np.float32
         )
 
     def piece(self, index: int) -> Node:

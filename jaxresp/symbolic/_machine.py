@@ -6,8 +6,8 @@ Running the blocks backwards gives the derivative of each tree with respect to e
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,18 +28,19 @@ DATA = SLOTS + BLOCK
 ONES, ZEROS, WEIGHTS, TARGET, FIRST_VARIABLE = range(DATA, DATA + 5)
 # An edge is `2 * slot + side`. This one stands above every tree, and carries the weights of the rows.
 TOP = 2 * DATA
+Workspace = tuple[jax.Array, jax.Array]
 
 
-class Plan(NamedTuple):
+class Instructions(NamedTuple):
     """The instructions of one call."""
 
-    blocks: Any
-    starts: Any  # [block + 1]: slots
-    operations: Any  # [block]
-    operands: Any  # [edge]: rows of the table
-    scales: Any  # [edge]
-    parents: Any  # [slot]: the edge that uses each result
-    results: Any  # [2, column]: each is the derivative along an edge, times a row of the table
+    blocks: np.int32
+    starts: np.ndarray  # [block + 1]: slots
+    operations: np.ndarray  # [block]
+    operands: np.ndarray  # [edge]: rows of the table
+    scales: np.ndarray  # [edge]
+    parents: np.ndarray  # [slot]: the edge that uses each result
+    results: np.ndarray  # [2, column]: each is the derivative along an edge, times a row of the table
 
 
 def workspace(data_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +49,7 @@ def workspace(data_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @functools.lru_cache(maxsize=16)
-def machine(added: tuple[Operator, ...], backend: str) -> Any:
+def machine(added: tuple[Operator, ...], backend: str) -> Callable[..., tuple[Workspace, jax.Array]]:
     """`(workspace, data, plan) -> (workspace, columns)`, compiled, with the user's own operators."""
     functions = {"exp": jnp.exp, "log": jnp.log, "sin": _sine, "cos": _cosine, "tanh": jnp.tanh}
     operations = [(jnp.add, 2), (jnp.multiply, 2), (jnp.divide, 2), (jnp.square, 1), (jnp.sqrt, 1), (_power, 2)]
@@ -58,12 +59,17 @@ def machine(added: tuple[Operator, ...], backend: str) -> Any:
     return jax.jit(functools.partial(_run, branches), donate_argnums=0, compiler_options=options)
 
 
-def _run(branches: list[Any], work: Any, data: jax.Array, plan: Plan) -> tuple[Any, jax.Array]:
+def _run(
+    branches: Sequence[Callable[[jax.Array], tuple[jax.Array, jax.Array]]],
+    work: Workspace,
+    data: jax.Array,
+    plan: Instructions,
+) -> tuple[Workspace, jax.Array]:
     edges_of = lambda array, start: lax.dynamic_slice_in_dim(array, 2 * start, 2 * BLOCK, allow_negative_indices=False)
     put = functools.partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
     take = lambda array, rows: array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def forward(block: jax.Array, work: Any) -> Any:
+    def forward(block: jax.Array, work: Workspace) -> Workspace:
         start = take(plan.starts, block)
         operands = take(work[0], edges_of(plan.operands, start)) * edges_of(plan.scales, start)[:, None]
         values, slopes = lax.switch(take(plan.operations, block), branches, operands.reshape(BLOCK, 2, ROWS))
@@ -83,7 +89,7 @@ def _run(branches: list[Any], work: Any, data: jax.Array, plan: Plan) -> tuple[A
     return (values, slopes), take(slopes, plan.results[0]) * take(values, plan.results[1])
 
 
-def _with_slopes(function: Callable[..., Any], arity: int, operands: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _with_slopes(function: Callable[..., jax.Array], arity: int, operands: jax.Array) -> tuple[jax.Array, jax.Array]:
     value, pull = jax.vjp(lambda *both: function(*both[:arity]).astype(jnp.float32), operands[:, 0], operands[:, 1])
     return value, jnp.stack(pull(jnp.ones_like(value)), axis=1)
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
+from ..arrays import Array
 from ..errors import InputError
 
 ARITHMETIC = ("+", "-", "*", "/", "pow")
@@ -42,7 +43,7 @@ class Operator:
     def built_in(self) -> bool:
         return self.name in FUNCTIONS
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: Array) -> Array:
         """JAX arrays give a JAX array. Anything else is computed in float64."""
         if self.built_in:
             return getattr(np if isinstance(values[0], int | float) else values[0].__array_namespace__(), self.name)(
@@ -87,7 +88,7 @@ class Grammar:
         return tuple(operator for operator in self.functions if not operator.built_in)
 
 
-def _listed(items: Any) -> list[Any]:
+def _listed(items: Iterable[str | Operator] | Operator) -> list[str | Operator]:
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..fitting import levenberg_marquardt, whitened
 from ._edits import allowed, simplifications
 from ._operators import Grammar
-from ._problem import Problem, loosened
+from ._problem import RegressionProblem, loosened
 from ._tree import Node, terms_of, with_constants
 from ._values import linearize
 
@@ -34,7 +34,7 @@ class _Point:
     """A tree with some constants, as `levenberg_marquardt` sees it. A step that fails never needs its derivatives."""
 
     tree: Node
-    problem: Problem
+    problem: RegressionProblem
     constants: np.ndarray
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class _Point:
         return _Point(self.tree, self.problem, self.constants + step)
 
 
-def polish(tree: Node, problem: Problem, steps: int = 12) -> Polished | None:
+def polish(tree: Node, problem: RegressionProblem, steps: int = 12) -> Polished | None:
     """Levenberg-Marquardt on every constant. None if the tree is undefined on some row."""
     tree = loosened(tree)
     point = _Point(tree, problem, np.array(tree.constants))
@@ -69,12 +69,12 @@ def polish(tree: Node, problem: Problem, steps: int = 12) -> Polished | None:
     leverage = (((axes / np.sqrt(spectrum)).T @ point.slopes) ** 2).sum(axis=0)
     error = float(np.sqrt(np.mean(point.residuals**2)))
     se = error * np.sqrt(axes**2 @ (1 / spectrum))
-    length = _noise_length(point.residuals / (1 - leverage).clip(1e-4), problem) + problem.price(tree)
+    length = _noise_length(point.residuals / (1 - leverage).clip(1e-4), problem) + problem.code_length(tree)
     fitted = loosened(with_constants(tree, iter(point.constants.tolist())))
     return Polished(fitted, error, length, point.residuals, se) if np.isfinite(length + leverage.sum()) else None
 
 
-def _noise_length(left_out: np.ndarray, problem: Problem) -> float:
+def _noise_length(left_out: np.ndarray, problem: RegressionProblem) -> float:
     """The nats that residuals take, at their own noise level.
 
     They are those of leaving each row out, and the few largest are capped, so a pole through outliers gains little.
@@ -89,13 +89,17 @@ def _noise_length(left_out: np.ndarray, problem: Problem) -> float:
     return level * (problem.count if level > 0 else min(problem.count, FEW))
 
 
-def prune(fit: Polished, problem: Problem, grammar: Grammar, late: Callable[[], bool]) -> list[Polished]:
+def prune(fit: Polished, problem: RegressionProblem, grammar: Grammar, late: Callable[[], bool]) -> list[Polished]:
     """Simplify for as long as the description gets shorter. Returns all that was tried."""
     tried, seen = [fit], {fit.tree.key}
     while True:
         start = fit
         for tree in map(loosened, simplifications(start.tree)):
-            if tree.key in seen or problem.price(tree) >= problem.price(start.tree) or not allowed(tree, grammar):
+            if (
+                tree.key in seen
+                or problem.code_length(tree) >= problem.code_length(start.tree)
+                or not allowed(tree, grammar)
+            ):
                 continue
             if late():
                 return tried
@@ -107,7 +111,7 @@ def prune(fit: Polished, problem: Problem, grammar: Grammar, late: Callable[[], 
             return tried
 
 
-def tidy(fit: Polished, problem: Problem) -> Node:
+def tidy(fit: Polished, problem: RegressionProblem) -> Node:
     """Round the constants that are known to many digits and lie within their error of a short decimal."""
     if len(fit.tree.constants) != len(fit.se):  # a constant came out as exactly 1, and is now part of the structure
         fit = polish(fit.tree, problem, 0) or fit

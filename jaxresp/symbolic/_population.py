@@ -12,12 +12,12 @@ from ._evaluator import Evaluator, Program
 from ._guidance import guided_children
 from ._library import Library
 from ._operators import FUNCTIONS, Grammar
-from ._problem import Problem, loosened, varying_terms
+from ._problem import RegressionProblem, loosened, varying_terms
 from ._tree import ONE, Node, add, constant, multiply, sites, variable, with_constants
 
 # How many members are kept at each cost.
 NICHE = 5
-PARENTS, PROBES, BLIND, SIMPLIFIED = 12, 4, 80, 4
+PARENTS, INSERTIONS, RANDOM_EDITS, SIMPLIFIED = 12, 4, 80, 4
 
 
 class Member:
@@ -41,7 +41,9 @@ class Member:
 class Population:
     """The best few members at every cost, which counts an expression's nodes, functions and constants."""
 
-    def __init__(self, problem: Problem, grammar: Grammar, largest: int, generator: np.random.Generator) -> None:
+    def __init__(
+        self, problem: RegressionProblem, grammar: Grammar, largest: int, generator: np.random.Generator
+    ) -> None:
         self.problem, self.grammar, self.largest = problem, grammar, largest
         self.evaluator = Evaluator(*problem[:3], grammar.added)
         self.library = Library(problem, grammar, generator)
@@ -61,12 +63,12 @@ class Population:
         return min(self.front, key=self.description_length)
 
     def description_length(self, member: Member) -> float:
-        return self.problem.count / 2 * math.log(member.error + self.problem.resolution**2) + self.problem.price(
+        return self.problem.count / 2 * math.log(member.error + self.problem.resolution**2) + self.problem.code_length(
             member.tree
         )
 
     def begin(self, trees: Iterable[Node]) -> None:
-        self.admit([*trees, *(self.breeder.tree(1 + at % 4) for at in range(self._scaled(BLIND)))])
+        self.admit([*trees, *(self.breeder.tree(1 + at % 4) for at in range(self._scaled(RANDOM_EDITS)))])
 
     def advance(self) -> None:
         """One generation."""
@@ -127,7 +129,7 @@ class Population:
         self.members = [member for layer in layers for member in layer]
 
     def _children(self) -> Iterator[Node]:
-        chance = self.breeder.random
+        rng = self.breeder.random
         ranks = {id(member): rank for rank, layer in enumerate(self.layers) for member in layer}
         best = self.best
         odds = [
@@ -137,22 +139,22 @@ class Population:
             / (1 + 3 * (member.cost > best.cost))
             for member in self.members
         ]
-        parents = chance.choices(self.members, odds, k=self._scaled(PARENTS))
+        parents = rng.choices(self.members, odds, k=self._scaled(PARENTS))
         parts = collections.Counter(
             node for member in parents for path, node in sites(member.tree) if path and 3 <= node.size <= 15
         )
-        self.library.renew(chance.sample(list(parts), min(len(parts), 16)))
+        self.library.renew(rng.sample(list(parts), min(len(parts), 16)))
         for parent in parents:
             parent.uses += 1
-        yield from guided_children([parent.tree for parent in parents], self.library, PROBES)
+        yield from guided_children([parent.tree for parent in parents], self.library, INSERTIONS)
         waiting = [member for member in self.front if not member.simplified]
-        waiting.sort(key=lambda member: (member is not best, chance.random()))
+        waiting.sort(key=lambda member: (member is not best, rng.random()))
         for member in waiting[: self._scaled(SIMPLIFIED)]:
             member.simplified = True
             yield from simplifications(member.tree)
-        for parent in chance.choices(self.members, odds, k=self._scaled(BLIND)):
-            if chance.random() < 0.3:
-                yield self.breeder.cross(parent.tree, chance.choice(self.members).tree)
+        for parent in rng.choices(self.members, odds, k=self._scaled(RANDOM_EDITS)):
+            if rng.random() < 0.3:
+                yield self.breeder.cross(parent.tree, rng.choice(self.members).tree)
             else:
                 yield self.breeder.mutate(parent.tree)
 
@@ -161,7 +163,7 @@ class Population:
         return math.ceil(count / len(self.evaluator.tiles) ** 0.4)
 
 
-def first_guesses(problem: Problem) -> list[Node]:
+def first_guesses(problem: RegressionProblem) -> list[Node]:
     """The linear model, and the power law that a regression of logarithms gives."""
     inputs, target = problem.inputs, problem.target
     variables = [variable(at) for at in range(len(inputs))]

@@ -4,11 +4,12 @@ import dataclasses
 import math
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from ..arguments import Key
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..findings import Finding
@@ -16,17 +17,17 @@ from ._expression import Expression
 from ._front import Effort, Front
 from ._operators import Operator
 from ._polish import polish, prune, tidy
-from ._problem import Problem
-from ._search import Search, Settings
-from ._table import columns_of, one_column
+from ._problem import RegressionProblem
+from ._search import Settings, SymbolicSearch
+from ._table import Columns, columns_of, one_column
 from ._tree import ONE, Node, add, substitute, variable
 
 MOST_VARIABLES, LEAST_ROWS = 200, 5
 
 
 def symbolic_regression(
-    X: Any,
-    y: Any,
+    X: Columns,
+    y: ArrayLike,
     *,
     names: Iterable[str] | None = None,
     seconds: float | None = None,
@@ -34,8 +35,8 @@ def symbolic_regression(
     operators: Iterable[str | Operator] | None = None,
     extra_operators: Iterable[Operator] = (),
     max_size: int | None = None,
-    weights: Any = None,
-    key: Any = None,
+    weights: ArrayLike | None = None,
+    key: Key = None,
 ) -> Front:
     """Search for short expressions of the columns of `X` that fit `y`, by genetic programming.
 
@@ -53,6 +54,9 @@ def symbolic_regression(
         max_size: The most nodes in an expression, up to 200. By default 50, or more where a linear model needs it.
         weights: For each row, a number that its squared error is multiplied by: one over its variance.
         key: A JAX key or an integer seed. Without `seconds`, the same key gives the same front.
+
+    Returns:
+        The Pareto front of error against size. Its `best` has the minimum description length.
     """
     settings = Settings.of(seconds, generations, operators, extra_operators, max_size)
     columns, names = columns_of(X, names)
@@ -62,7 +66,7 @@ def symbolic_regression(
 
 
 def search_front(
-    problem: Problem,
+    problem: RegressionProblem,
     names: tuple[str, ...],
     settings: Settings,
     generator: np.random.Generator,
@@ -79,7 +83,7 @@ def search_front(
 
     # The matrices are small: more threads would only spin.
     with np.errstate(all="ignore"), threadpool_limits(1, "blas"):
-        search, ranked = Search(centred, settings, generator), []
+        search, ranked = SymbolicSearch(centred, settings, generator), []
         stopped = search.run([add([(1.0, substitute(tree, inward)), (-level, ONE)]) for tree in start])
         for fit in search.ranking():
             tree = add([(1.0, substitute(tidy(fit, search.problem), outward)), (level, ONE)])
@@ -89,7 +93,7 @@ def search_front(
     return Front.of(ranked, stopped, effort, tuple(findings))
 
 
-def rejudged(front: Front, rivals: Sequence[Node], problem: Problem, settings: Settings) -> Front:
+def rejudged(front: Front, rivals: Sequence[Node], problem: RegressionProblem, settings: Settings) -> Front:
     """The front again, with these rivals, from rows that can judge expressions but are too dear to search on."""
     late, fits = lambda: time.perf_counter() > settings.deadline, []
     with np.errstate(all="ignore"):
@@ -120,7 +124,9 @@ def _distinct(inputs: np.ndarray, names: tuple[str, ...]) -> tuple[list[int], li
     return list(first.values()), findings
 
 
-def _checked(columns: np.ndarray, names: tuple[str, ...], y: Any, weights: Any) -> tuple[Problem, list[str]]:
+def _checked(
+    columns: np.ndarray, names: tuple[str, ...], y: ArrayLike, weights: ArrayLike | None
+) -> tuple[RegressionProblem, list[str]]:
     size, rows = columns.shape
     if size > MOST_VARIABLES:
         raise InputError(f"X has {size:,} columns, and the limit is {MOST_VARIABLES}. It must be (row, variable).")
@@ -137,5 +143,7 @@ def _checked(columns: np.ndarray, names: tuple[str, ...], y: Any, weights: Any) 
         raise InputError(f"Too few rows: {kept.sum()} of {rows} are complete, and a search needs {LEAST_ROWS}.")
     text = f"{rows - kept.sum():,} of {rows:,} rows lack a value, and were left out."
     findings: list[str] = [] if kept.all() else [Finding("missing", text)]
-    weights = weights[kept] / weights[kept].max()
-    return Problem(np.ascontiguousarray(columns[:, kept]), target[kept], np.sqrt(weights / weights.mean())), findings
+    relative = weights[kept] / weights[kept].max()
+    return RegressionProblem(
+        np.ascontiguousarray(columns[:, kept]), target[kept], np.sqrt(relative / relative.mean())
+    ), findings

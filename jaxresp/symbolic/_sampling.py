@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ._problem import Problem
+from ._problem import RegressionProblem
 from ._tree import Node
 from ._values import evaluate
 
@@ -12,7 +12,7 @@ NEIGHBOURS = 4
 MOST_COMPARED = 2000
 
 
-def condensed(problem: Problem, rough: Node, generator: np.random.Generator) -> Problem:
+def condensed(problem: RegressionProblem, rough: Node, generator: np.random.Generator) -> RegressionProblem:
     """A few hundred rows that hold nearly all that many noisy ones say.
 
     The rows are split into cells. A cell's target is the rough expression at its centre, plus that expression's
@@ -42,7 +42,7 @@ def condensed(problem: Problem, rough: Node, generator: np.random.Generator) -> 
     return problem._replace(inputs=centres, target=target, weights=weights, evidence=evidence)
 
 
-def neighbour_pairs(problem: Problem, places: np.ndarray) -> np.ndarray:
+def neighbour_pairs(problem: RegressionProblem, places: np.ndarray) -> np.ndarray:
     """`[2, pair]`: rows whose inputs are close, unless their `places` in the table are so close that they overlap."""
     from scipy.spatial import KDTree
 
@@ -54,7 +54,7 @@ def neighbour_pairs(problem: Problem, places: np.ndarray) -> np.ndarray:
     return np.stack([np.nonzero(apart)[0], found[apart]])
 
 
-def likeness(residuals: np.ndarray, pairs: np.ndarray) -> tuple[float, float]:
+def neighbour_correlation(residuals: np.ndarray, pairs: np.ndarray) -> tuple[float, float]:
     """The correlation of neighbours' residuals, and that in standard errors. Noise has none; a model's error has."""
     reach = 2 * np.median(np.abs(residuals)) + 1e-300
     clipped = residuals.clip(-reach, reach) / reach
@@ -70,7 +70,9 @@ def scales_of(inputs: np.ndarray) -> np.ndarray:
     return np.where(((sizes > 0.05) & (sizes < 50)) | (sizes == 0), 1.0, sizes)
 
 
-def normalised(problem: Problem, scales: np.ndarray, magnitude: float, tempered: bool = False) -> Problem:
+def normalised(
+    problem: RegressionProblem, scales: np.ndarray, magnitude: float, tempered: bool = False
+) -> RegressionProblem:
     """In those units, with a target of size 1. Tempered weights keep a few large values from ruling the fit."""
     target, weights = problem.target / magnitude, problem.weights
     if tempered:

@@ -16,8 +16,8 @@ from ._machine import ROWS
 from ._operators import Grammar, Operator
 from ._polish import EXACT, ROUNDED, Polished, polish, prune
 from ._population import Population, first_guesses
-from ._problem import Problem
-from ._sampling import condensed, likeness, neighbour_pairs, normalised, scales_of
+from ._problem import RegressionProblem
+from ._sampling import condensed, neighbour_correlation, neighbour_pairs, normalised, scales_of
 from ._tree import Node, constant, is_polynomial, rescaled
 
 GENERATIONS = 400
@@ -53,10 +53,10 @@ class Settings(NamedTuple):
         )
 
 
-class Search:
+class SymbolicSearch:
     """Call `run`, and then `ranking`."""
 
-    def __init__(self, whole: Problem, settings: Settings, generator: np.random.Generator) -> None:
+    def __init__(self, whole: RegressionProblem, settings: Settings, generator: np.random.Generator) -> None:
         self.places = generator.permutation(whole.rows)[:MOST_JUDGED]
         self.whole, self.problem, self.settings, self.generator = whole, whole.take(self.places), settings, generator
         self.largest = settings.largest or min(max(50, 4 * len(whole.inputs) + 10), MOST_NODES)
@@ -130,7 +130,7 @@ class Search:
             self._keep(fit)
 
     def _converge(
-        self, sample: Problem, start: list[Node], largest: int, tempered: bool, final: bool
+        self, sample: RegressionProblem, start: list[Node], largest: int, tempered: bool, final: bool
     ) -> tuple[Population, bool]:
         """Evolve until progress stops. Also returns whether what is left is mostly noise."""
         sample = normalised(sample, self.scales, self.magnitude, tempered)
@@ -148,7 +148,7 @@ class Search:
                 noisy = False
                 break
             if stalled >= 2 and not final and (fit := self._judge(self._unscaled(best.tree))):
-                noisy = likeness(fit.residuals, self._pairs)[0] < 0.3
+                noisy = neighbour_correlation(fit.residuals, self._pairs)[0] < 0.3
                 if noisy and sample.rows < self.whole.rows:
                     break
         self.fitted, self.evaluations = self.fitted + population.fitted, self.evaluations + population.evaluations
@@ -159,7 +159,10 @@ class Search:
         """Whether only noise or rounding is left. A long expression can come as close as rounding, and be wrong."""
         rounding = ROUNDED * self.magnitude * (fit.tree.size <= SHORT)
         chance = 3.5 * math.sqrt(1 + self.problem.overlap / 2)  # rows that overlap are fewer than they seem
-        return fit.error < max(self.problem.resolution, rounding) or likeness(fit.residuals, self._pairs)[1] < chance
+        return (
+            fit.error < max(self.problem.resolution, rounding)
+            or neighbour_correlation(fit.residuals, self._pairs)[1] < chance
+        )
 
     def _confirmations(self, fit: Polished) -> int:
         """The runs that must fail to beat a fit. A long one, or a curved one in noise, may have a shorter rival."""

@@ -1,12 +1,20 @@
 """The user's `X` and `y` as checked float64 arrays."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from .. import arguments
 from ..errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
+
+# Columns by name, or an array `(row, variable)`.
+Columns: TypeAlias = "ArrayLike | pd.DataFrame | dict[str, ArrayLike]"
 
 
 def columns_of(X: Any, names: Iterable[str] | None = None) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -39,7 +47,7 @@ def columns_named(X: Any, names: Sequence[str]) -> np.ndarray:
     return columns
 
 
-def one_column(name: str, values: Any, rows: int) -> np.ndarray:
+def one_column(name: str, values: object, rows: int) -> np.ndarray:
     column = numbers(name, values)
     if column.shape not in ((rows,), (rows, 1)):
         raise InputError(f"{name} must hold one number for each of the {rows} rows of X, not the shape {column.shape}.")

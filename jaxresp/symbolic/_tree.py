@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ._operators import COS, EXP, LOG, SIN, TANH, Operator
 
 VARIABLE, SUM, PRODUCT, CALL = range(4)
@@ -30,7 +31,7 @@ class Node:
 
     def __init__(self, kind: int, head: Any, numbers: tuple[float, ...], args: tuple["Node", ...]) -> None:
         self.kind, self.head, self.numbers, self.args = kind, head, numbers, args
-        self.program: Any = None  # kept by the evaluator, since children share most of their parents' terms
+        self.program: Array = None  # kept by the evaluator, since children share most of their parents' terms
         size, surcharge, own, inner, key = len(args) - 1, 0, (), (), ""
         for arg in args:
             size, surcharge, inner = size + arg.size, surcharge + arg.surcharge, inner + arg.constants
@@ -178,7 +179,7 @@ def substitute(node: Node, value_of: Callable[[int], Node]) -> Node:
     return rebuild(node, [substitute(arg, value_of) for arg in node.args])
 
 
-def rescaled(node: Node, scales: Any, factor: float) -> Node:
+def rescaled(node: Node, scales: np.ndarray, factor: float) -> Node:
     """`factor * node(scales * variables)`."""
     return add([(float(factor), substitute(node, lambda at: add([(float(scales[at]), variable(at))])))])
 

@@ -1,11 +1,15 @@
 """One expression's values and derivatives: in float64 with NumPy, or traced by JAX."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ._tree import CALL, SUM, VARIABLE, Node, Path, is_free
+
+# A node's value, its numbers, and the same for each of its arguments.
+Tape = tuple[Array, Sequence[Array], Sequence["Tape"]]
 
 
 class Site(NamedTuple):
@@ -13,21 +17,21 @@ class Site(NamedTuple):
 
     path: Path
     node: Node
-    value: Any
-    slope: Any  # of the whole expression with respect to this value
+    value: Array
+    slope: Array  # of the whole expression with respect to this value
 
 
-def evaluate(node: Node, inputs: Sequence[Any], constants: Iterator[Any] | None = None) -> Any:
+def evaluate(node: Node, inputs: Sequence[Array], constants: Iterator[Array] | None = None) -> Array:
     """The value at `inputs[variable]`. `constants` take the place of the tree's own."""
     return _forward(node, inputs, iter(node.constants) if constants is None else constants)[0]
 
 
-def linearize(node: Node, inputs: np.ndarray, constants: Any = None) -> tuple[list[Site], np.ndarray]:
+def linearize(node: Node, inputs: np.ndarray, constants: np.ndarray | None = None) -> tuple[list[Site], np.ndarray]:
     """Every subexpression, the whole first, and the derivatives `[constant, row]`."""
     found: list[Site] = []
     slopes = []
 
-    def backward(node: Node, path: Path, record: Any, slope: Any) -> None:
+    def backward(node: Node, path: Path, record: Tape, slope: Array) -> None:
         value, numbers, records = record
         found.append(Site(path, node, value, slope))
         values = [record[0] for record in records]
@@ -51,8 +55,8 @@ def linearize(node: Node, inputs: np.ndarray, constants: Any = None) -> tuple[li
     return found, np.array(slopes).reshape(len(slopes), len(ones))
 
 
-def _forward(node: Node, inputs: Sequence[Any], constants: Iterator[Any]) -> tuple[Any, Any, Any]:
-    """A node's value, its numbers, and the same for each of its arguments."""
+def _forward(node: Node, inputs: Sequence[Array], constants: Iterator[Array]) -> Tape:
+    """The forward pass of reverse-mode differentiation."""
     if node.kind == VARIABLE:
         return inputs[node.head], (), ()
     numbers = [next(constants) if is_free(node.kind, number) else number for number in node.numbers]
@@ -67,7 +71,7 @@ def _forward(node: Node, inputs: Sequence[Any], constants: Iterator[Any]) -> tup
     return value, numbers, records
 
 
-def _raised(base: Any, exponent: Any) -> Any:
+def _raised(base: Array, exponent: Array) -> Array:
     if not isinstance(exponent, int | float) or exponent % 1 != 0:
         return (np.float64(base) if isinstance(base, float) else base) ** exponent
     if 1 <= abs(exponent) <= 6:  # products are quicker than `power`, and polynomials stay polynomials under JAX
@@ -76,14 +80,14 @@ def _raised(base: Any, exponent: Any) -> Any:
     return base ** float(exponent)
 
 
-def _product(values: list[Any]) -> Any:
+def _product(values: list[Array]) -> Array:
     result = values[0] if values else 1.0
     for value in values[1:]:
         result = result * value
     return result
 
 
-def _difference(node: Node, values: list[Any], at: int) -> Any:
+def _difference(node: Node, values: list[Array], at: int) -> Array:
     """A call's derivative, as a central difference: good to nine digits, for any function that a user may add."""
     step = 1e-5 * (np.abs(values[at]) if node.head.name == "log" else 1.0)
     above, below = (node.head(*values[:at], values[at] + way * step, *values[at + 1 :]) for way in (1, -1))

@@ -1,4 +1,4 @@
-"""How much a function of time adds to what each variable's own past predicts."""
+"""Likelihood-ratio tests of deterministic terms, in an autoregression of each variable on its own past."""
 
 import dataclasses
 from typing import Self
@@ -18,8 +18,8 @@ SHARED_ALLOWANCE = 40
 
 
 @dataclasses.dataclass(frozen=True)
-class Probe:
-    """An autoregression of each variable on its own past, given some known functions of time."""
+class UnivariateAR:
+    """`x[t] = a[1] x[t-1] + ... + a[p] x[t-p] + b . known[t] + e[t]` for each variable alone, by least squares."""
 
     series: Series
     inputs: np.ndarray  # [variable]: whether it is set from outside
@@ -53,7 +53,8 @@ class Probe:
         return self.lagged.shape[1] - 1
 
     @property
-    def freedom(self) -> int:
+    def dof(self) -> int:
+        """The residual degrees of freedom."""
         return len(self.rows) - self.known.shape[1] - self.lags
 
     @property
@@ -62,14 +63,14 @@ class Probe:
         return ~self.inputs & ~self.held
 
     @property
-    def memory(self) -> np.ndarray:
-        """`[variable]`: the weight of the last value in a prediction from it alone."""
+    def autocorrelation(self) -> np.ndarray:
+        """`[variable]`: at lag 1, as the coefficient of an AR(1) fit."""
         return self.gram[:, 0, -1] / self.gram[:, 0, 0].clip(FLOOR)
 
     @property
     def smooth(self) -> np.ndarray:
         """`[variable]`: whether the past predicts nearly all of each step. Its errors are then misfit, not noise."""
-        return self.errors() < 0.03 * (self.gram[:, -1, -1] - 2 * self.gram[:, 0, -1] + self.gram[:, 0, 0])
+        return self.rss() < 0.03 * (self.gram[:, -1, -1] - 2 * self.gram[:, 0, -1] + self.gram[:, 0, 0])
 
     @property
     def variance(self) -> np.ndarray:
@@ -77,53 +78,57 @@ class Probe:
         return self.gram[:, -1, -1] / len(self.rows)
 
     @property
-    def forgetting(self) -> np.ndarray:
-        """`[variable]`: about how many times the record forgets its past. A random walk seems to, 5 to 20 times."""
-        return (1 - self.memory) * len(self.series)
+    def decorrelations(self) -> np.ndarray:
+        """`[variable]`: `T (1 - rho)`, minus the Dickey-Fuller coefficient statistic. A random walk has 5 to 20."""
+        return (1 - self.autocorrelation) * len(self.series)
 
     def given(self, columns: np.ndarray) -> Self:
-        """The probe that also knows `columns[window, term]`."""
+        """With the regressors `columns[window, term]` partialled out too (Frisch-Waugh-Lovell)."""
         new = self._orthonormal(columns)
         lagged = (self._along(new).reshape(-1, new.shape[1]) @ new.T).reshape(self.lagged.shape)
         np.subtract(self.lagged, lagged, out=lagged)
         return self._with(lagged, known=np.hstack([self.known, new[:, new.any(axis=0)]]))
 
     def centred(self, groups: np.ndarray) -> Self:
-        """The probe without the mean of each of `groups[window]`."""
+        """With a fixed effect for each of `groups[window]`: the within transformation."""
         flat = self.lagged.reshape(-1, len(self.rows)).T
         return self._with((flat - group_means(flat, groups)).T.reshape(self.lagged.shape))
 
-    def gains(self, columns: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
-        """`[end, variable]`: likelihood ratios, chi-squared under chance, of the columns up to each of `ends`."""
+    def likelihood_ratios(self, columns: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
+        """`[end, variable]`: the likelihood-ratio statistic of adding the columns up to each of `ends`.
+
+        For `k` columns it is `(dof - k / 2) log(RSS without / RSS with)`, which is chi-squared with `k` degrees of
+        freedom under the null. The factor is Bartlett's correction.
+        """
         ends = np.array([columns.shape[1]]) if ends is None else ends
         along = self._along(self._orthonormal(columns))
         parts = [part @ part.swapaxes(1, 2) for part in np.split(along, ends, axis=2)[:-1]]
-        left = self.errors(self.gram - np.cumsum(parts, axis=0))
-        return (self.freedom - ends[:, None] / 2) * np.log(self.errors() / left)
+        left = self.rss(self.gram - np.cumsum(parts, axis=0))
+        return (self.dof - ends[:, None] / 2) * np.log(self.rss() / left)
 
-    def factor(self, gram: np.ndarray | None = None) -> np.ndarray:
+    def cholesky(self, gram: np.ndarray | None = None) -> np.ndarray:
         """The Cholesky factors of the Gram matrices."""
         gram = self.gram if gram is None else gram
         scale = len(self.rows) + np.trace(self.gram, axis1=1, axis2=2)[:, None, None]
         return np.linalg.cholesky(gram + FLOOR * scale * np.eye(self.lags + 1))
 
-    def errors(self, gram: np.ndarray | None = None) -> np.ndarray:
-        """`[variable]`: the sums of squared prediction errors."""
-        return self.factor(gram)[..., -1, -1] ** 2
+    def rss(self, gram: np.ndarray | None = None) -> np.ndarray:
+        """`[variable]`: the residual sums of squares."""
+        return self.cholesky(gram)[..., -1, -1] ** 2
 
     def whitened(self) -> np.ndarray:
         """`lagged` made orthonormal: a basis of each variable's past, and last its prediction errors."""
-        return np.linalg.inv(self.factor()) @ self.lagged
+        return np.linalg.inv(self.cholesky()) @ self.lagged
 
-    def threshold(self, terms: np.ndarray | int, searched: float = 1) -> np.ndarray:
-        """The gain of so many terms that chance seldom gives to any variable, in so many tries."""
-        return chdtri(terms, FALSE_ALARM / (self.size * searched))
+    def critical_value(self, terms: np.ndarray | int, comparisons: float = 1) -> np.ndarray:
+        """The chi-squared quantile for so many terms, Bonferroni-corrected for the variables and the comparisons."""
+        return chdtri(terms, FALSE_ALARM / (self.size * comparisons))
 
-    def shown(self, gains: np.ndarray, terms: np.ndarray | int, searched: float = 1) -> np.ndarray:
-        """`[..., variable]`: whose gains are beyond chance. Less will do if two share it, for that fakes a link."""
-        gains, terms = gains * self.free, np.asarray(terms)[..., None]
-        fair = gains > self.threshold(terms, searched / SHARED_ALLOWANCE)
-        return (gains > self.threshold(terms, searched)) | (fair & (fair.sum(axis=-1, keepdims=True) > 1))
+    def significant(self, ratios: np.ndarray, terms: np.ndarray | int, comparisons: float = 1) -> np.ndarray:
+        """`[..., variable]`: whose ratios pass. Less will do if two share a term, for that fakes a link."""
+        ratios, terms = ratios * self.free, np.asarray(terms)[..., None]
+        fair = ratios > self.critical_value(terms, comparisons / SHARED_ALLOWANCE)
+        return (ratios > self.critical_value(terms, comparisons)) | (fair & (fair.sum(axis=-1, keepdims=True) > 1))
 
     def _with(self, lagged: np.ndarray, **changes: np.ndarray) -> Self:
         return dataclasses.replace(self, lagged=lagged, gram=lagged @ lagged.swapaxes(1, 2), **changes)
