@@ -77,7 +77,7 @@ def hidden_states(
             ours, theirs = record.errors_of(trial, starts, horizon), record.rival_errors(starts, horizon)
         ours, theirs = (np.mean(errors**2, axis=(1, 2)) for errors in (ours, theirs))
         if len(starts) and np.mean(np.log(ours / theirs)) < np.log(CLEARLY) and ours.mean() < 2 * theirs.mean():
-            return StateSpace.fit(plain, inputs=inputs, key=key)
+            return StateSpace.fit(plain, inputs=inputs, adjust="none", key=key)
     except (InputError, NumericalError):  # the record is too broken for it, or every candidate blew up
         pass
     return None

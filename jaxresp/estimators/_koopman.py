@@ -1,5 +1,6 @@
 """`koopman_response`: powers of the one-step operator on a dictionary."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..fitting import FOLDS, Penalty, ridge
 from ..results import Response
 from ..series import Lagged
 from ._bases import Polynomials, ladder
-from ._curves import all_then_without_each, assemble, block_count, jackknife, linear_lifetime, with_bias
+from ._curves import all_then_without_each, block_count, jackknife, linear_lifetime, with_bias
 from ._setting import Setting
 
 # A smaller dictionary must cut the estimated square error to this share, since bands do not hold its bias.
@@ -27,6 +28,7 @@ def koopman_response(
     degree: int | str = "auto",
     ridge: float | str | None = None,
     lasso: float | str | None = None,
+    inputs: Iterable[str] = (),
     adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
@@ -42,10 +44,11 @@ def koopman_response(
         degree: The polynomials' highest degree. By default, as high as the record allows at little cost in precision.
         ridge: A penalty on the squares of the operator's standardised entries, or "auto" to cross-validate one.
         lasso: The same, on their absolute values.
+        inputs: The variables that are set from outside.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: Not used, since nothing is drawn. It lets the estimators stand in for one another.
     """
-    penalty, setting = Penalty.of(ridge, lasso), Setting.of(series, horizon, lags, degree, adjust)
+    penalty, setting = Penalty.of(ridge, lasso), Setting.of(series, horizon, lags, degree, inputs, adjust)
     table, steps = setting.table, setting.steps
     bases = ladder(table, setting.terms) if degree == "auto" else [Polynomials.of_degree(table, degree)]
     sums = OperatorSums.of(table, bases[-1])
@@ -57,7 +60,7 @@ def koopman_response(
     if not penalty.plain:
         penalty, value = sums.penalised(operator, penalty, steps)
         curves, how = with_bias(curves - curves[0] + value, value - curves[0]), f"{how} ({penalty})"
-    return assemble(setting.series, table, curves, "koopman", how)
+    return setting.response(curves, "koopman", how)
 
 
 class Operator(NamedTuple):

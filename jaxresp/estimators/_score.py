@@ -1,5 +1,6 @@
 """`score_response` and `debiased_response`: the response from the score, the gradient of the log-density."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from ..fitting import FOLDS, held_out_error, ridge
 from ..results import Response
 from ..series import Lagged
 from ._bases import AbstractBasis, Polynomials, ladder
-from ._curves import assemble
 from ._direct import direct_curves, reachable
 from ._setting import Setting
 
@@ -24,6 +24,7 @@ def score_response(
     lags: int | str = "auto",
     score: str = "polynomial",
     degree: int | str = "auto",
+    inputs: Iterable[str] = (),
     adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
@@ -37,14 +38,15 @@ def score_response(
         lags: Rows of memory. By default they are chosen from the record.
         score: "polynomial", or "neural" for a network. Its last layer is solved exactly, so that it is not smoothed.
         degree: The degree of a polynomial score. By default it is chosen on held-out data.
+        inputs: The variables that are set from outside.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: A JAX key or an integer seed, for the network.
     """
     arguments.choice("score", score, SCORES)
-    setting = Setting.of(series, horizon, lags, degree, adjust)
+    setting = Setting.of(series, horizon, lags, degree, inputs, adjust)
     basis, table = _score_basis(setting, score, degree, "degree", key), setting.table
     steps = reachable(table, table.terms + len(basis), setting.steps, horizon is None, setting.series.dt)
-    return assemble(setting.series, table, direct_curves(table, steps, basis), "score", f"a score fitted with {basis}")
+    return setting.response(direct_curves(table, steps, basis), "score", f"a score fitted with {basis}")
 
 
 def debiased_response(
@@ -55,6 +57,7 @@ def debiased_response(
     score: str = "polynomial",
     degree: int | str = "auto",
     score_degree: int | str = "auto",
+    inputs: Iterable[str] = (),
     adjust: Any = "auto",
     key: Any = None,
 ) -> Response:
@@ -69,11 +72,12 @@ def debiased_response(
         score: "polynomial" or "neural".
         degree: The degree of the regression. By default it is chosen on held-out data.
         score_degree: The degree of a polynomial score, likewise.
+        inputs: The variables that are set from outside.
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: A JAX key or an integer seed, for the network.
     """
     arguments.choice("score", score, SCORES)
-    setting = Setting.of(series, horizon, lags, degree, adjust)
+    setting = Setting.of(series, horizon, lags, degree, inputs, adjust)
     table, matched = setting.table, _score_basis(setting, score, score_degree, "score_degree", key)
     basis = (
         best_basis(table, ladder(table, setting.terms)) if degree == "auto" else Polynomials.of_degree(table, degree)
@@ -81,7 +85,7 @@ def debiased_response(
     terms = table.terms + max(len(basis), len(matched))
     steps = reachable(table, terms, setting.steps, horizon is None, setting.series.dt)
     how = f"a regression on {basis} at each lag, corrected by a score fitted with {matched}"
-    return assemble(setting.series, table, direct_curves(table, steps, basis, matched), "debiased", how)
+    return setting.response(direct_curves(table, steps, basis, matched), "debiased", how)
 
 
 def best_basis(table: Lagged, bases: list[Polynomials], *, for_score: bool = False) -> Polynomials:

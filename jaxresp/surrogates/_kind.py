@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import arguments
 from ..errors import InputError
-from ..fitting import Dictionary, choose_lags, ridge
+from ..fitting import Dictionary, choose_lags, least_squares, ridge
 from ..series import Series, as_series, screen, usable, window_rows, windows
 from ._design import Design
 from ._path_forms import MOST_VARIABLES, likelier_as_flow, suits_shooting
@@ -33,7 +33,7 @@ COARSEST, FINE = 0.6, 0.17
 WHITE = 0.08
 
 
-class _Pilot(NamedTuple):
+class PolynomialFit(NamedTuple):
     """A sparse polynomial fit, to compare the kinds by."""
 
     problem: Problem
@@ -47,7 +47,7 @@ class _Pilot(NamedTuple):
         return int(np.count_nonzero(self.weights))
 
     @classmethod
-    def fit(cls, problem: Problem, extra: Dictionary) -> "_Pilot":
+    def fit(cls, problem: Problem, extra: Dictionary) -> "PolynomialFit":
         dictionary = polynomials(problem) + extra
         features = functools.partial(dictionary, scaling=problem.record.scaling)
         design, weights = Design(problem, features), np.zeros((problem.targets.shape[1], len(dictionary)))
@@ -56,6 +56,35 @@ class _Pilot(NamedTuple):
             weights[at] = search(cautious(normal, problem), dictionary.degrees, kept).coefficients
         residuals = design.residuals(weights)[:, problem.record.driven]
         return cls(problem, dictionary, weights, field_of(features, weights), residuals)
+
+    @classmethod
+    def of_map(cls, series: Series, lags: int, inputs: Iterable[str], extra: Dictionary = NO_TERMS) -> "PolynomialFit":
+        return cls.fit(choose_problem(series, lags, inputs, "map").sample(PILOT_ROWS), extra)
+
+    @property
+    def variances(self) -> np.ndarray:
+        """`[driven variable]`: of the residuals, in standard units."""
+        return self.residuals.var(axis=0)
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether it leaves of some variable under half the variance that a linear map does."""
+        problem = self.problem
+        linear = least_squares(np.column_stack([np.ones(len(problem)), problem.known, problem.points]), problem.targets)
+        return bool((self.variances < linear.residuals.var(axis=0)[problem.record.driven] / 2).any())
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether any term is of an older row than the newest."""
+        older = {(at,) for at in range(len(self.weights), self.problem.points.shape[1])}
+        return not older.isdisjoint(self.dictionary[self.weights.any(axis=0)].terms)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion for each row, in the user's units."""
+        record, rows = self.problem.record, len(self.residuals)
+        variances = self.variances.clip(1e-300) * record.scaling.scale[record.driven] ** 2
+        return float(np.log(variances).sum() + self.terms * np.log(rows) / rows)
 
     def with_noise(self) -> int:
         """The terms of the field and of its noise."""
@@ -86,7 +115,9 @@ def choose_problem(
         return flow_problem(record, series)
     as_map = map_problem(record, table)
     if kind == "sde":
-        return sde_problem(record, series, _echoes(_Pilot.fit(as_map.sample(PILOT_ROWS), extra)).min() < -1)
+        return sde_problem(
+            record, series, _autocorrelations(PolynomialFit.fit(as_map.sample(PILOT_ROWS), extra)).min() < -1
+        )
     persistence = (table.now * table.past[:, : len(series.names)]).mean(axis=0)[record.driven]
     if kind == "map" or lags > 1 or record.inputs or persistence.max() < 0.25:
         return as_map
@@ -112,47 +143,47 @@ def usable_as(kind: str, series: Series) -> Series:
 
 def pilot_field(problem: Problem) -> Field:
     """A rough field for `problem.pairs`."""
-    return _Pilot.fit(problem.sample(5 * PILOT_ROWS), NO_TERMS).field
+    return PolynomialFit.fit(problem.sample(5 * PILOT_ROWS), NO_TERMS).field
 
 
 def _simplest(series: Series, as_map: Problem, extra: Dictionary, persistence: np.ndarray, curved: bool) -> Problem:
     """Noisy dynamics leave white residuals in a map, noisy measurements alternating ones, and a flow smooth ones."""
-    pilot = _Pilot.fit(as_map.sample(PILOT_ROWS), extra)
-    echoes, variances = _echoes(pilot), pilot.residuals.var(axis=0)
+    pilot = PolynomialFit.fit(as_map.sample(PILOT_ROWS), extra)
+    correlations, variances = _autocorrelations(pilot), pilot.residuals.var(axis=0)
     exact, persistent = noise_free(variances**0.5), persistence.min() >= 0.5
     # Noise in the dynamics would be as large in the residuals as in a high difference of the rows.
     rough = roughness(series, as_map.record.scaling.apply(series.values), 4) / 20
     smooth = exact | (variances < rough / 4)
-    if persistent and (smooth | (np.abs(echoes) > 1)).all():
+    if persistent and (smooth | (np.abs(correlations) > 1)).all():
         as_flow = flow_problem(as_map.record, series)
-        flow = _Pilot.fit(as_flow.sample(PILOT_ROWS), extra)
+        flow = PolynomialFit.fit(as_flow.sample(PILOT_ROWS), extra)
         left, whole = np.mean(flow.residuals**2, axis=0), np.mean(as_flow.targets**2, axis=0)
         if (left < np.minimum(3 * as_flow.blur + 0.01 * whole, whole / 2)).all():
             return as_map if exact.all() and pilot.terms < flow.terms else as_flow
     # Measurement noise alone, of the variance that fourth differences show, would leave a map about this much.
     by_sensors = rough * 20 / 70 * (1 + persistence**2)
-    by_each = (smooth | (echoes < -0.6) | (variances < 1.4 * by_sensors)).all()
-    if (by_each or (len(series) < SHORT and np.abs(echoes).max() > 1)) and suits_shooting(series, as_map, np.inf):
+    by_each = (smooth | (correlations < -0.6) | (variances < 1.4 * by_sensors)).all()
+    if (by_each or (len(series) < SHORT and np.abs(correlations).max() > 1)) and suits_shooting(series, as_map, np.inf):
         with contextlib.suppress(InputError):  # too few rows without a break
             as_flow = flow_problem(as_map.record, series)
-            flow = _Pilot.fit(as_flow.sample(PILOT_ROWS), NO_TERMS)
+            flow = PolynomialFit.fit(as_flow.sample(PILOT_ROWS), NO_TERMS)
             if likelier_as_flow(series, as_flow, (flow.dictionary, flow.weights), variances, pilot.terms, curved):
                 return as_flow
-    if smooth.any() or echoes.max() > 1 or not persistent:
+    if smooth.any() or correlations.max() > 1 or not persistent:
         return as_map
-    as_sde = sde_problem(as_map.record, series, blurred=echoes.min() < -1)
+    as_sde = sde_problem(as_map.record, series, blurred=correlations.min() < -1)
     rate = _fastest_rate(sample := as_sde.sample(PILOT_ROWS))
     if rate > (2 * FINE if as_sde.blurred else COARSEST):
         return as_map
-    rival = _Pilot.fit(sample, extra)
-    if any(np.abs(_echoes(rival if as_sde.blurred else pilot, lag)).max() > 1 for lag in (2, 3)):
+    rival = PolynomialFit.fit(sample, extra)
+    if any(np.abs(_autocorrelations(rival if as_sde.blurred else pilot, lag)).max() > 1 for lag in (2, 3)):
         return as_map  # the record has a memory, which no SDE explains
     if as_sde.blurred or rate < FINE / 3:
         return as_sde
     return as_sde if rival.with_noise() < pilot.with_noise() + (rate < FINE) else as_map
 
 
-def _echoes(pilot: _Pilot, lag: int = 1) -> np.ndarray:
+def _autocorrelations(pilot: PolynomialFit, lag: int = 1) -> np.ndarray:
     """The correlation of residuals `lag` rows apart, as a multiple of what white ones might show."""
     residuals = pilot.residuals
     correlation = (residuals[lag:] * residuals[:-lag]).sum(axis=0) / (residuals**2).sum(axis=0).clip(1e-300)

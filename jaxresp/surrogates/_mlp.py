@@ -6,9 +6,11 @@ from typing import Any
 import equinox as eqx
 
 from .. import arguments
-from ._kind import choose_problem
+from ..series import as_series
+from ._kind import usable_as
 from ._motion import AbstractFieldModel, Motion, Weights
 from ._network import Architecture, fit_network
+from ._specification import Adjust, specify
 from ._surrogate import Record
 
 PAPER = Architecture((50, 50, 50), "leaky_relu", skip=False)
@@ -32,12 +34,13 @@ class MLP(AbstractFieldModel):
         activation: str = "tanh",
         architecture: str = "default",
         kind: str = "auto",
-        lags: int | str = 1,
+        lags: int | str = "auto",
         inputs: Iterable[str] = (),
         members: int = 4,
         steps: int = 2000,
         rate: float = 0.01,
         draws: int = 48,
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> "MLP":
         """Train several networks with Adam, make them as smooth as held-out rows allow, and keep the best.
@@ -48,17 +51,19 @@ class MLP(AbstractFieldModel):
             activation: "tanh", "silu" or "leaky_relu".
             architecture: "paper" gives three layers of 50 leaky units and no direct path, by default as a map.
             kind: "map", "sde" or "flow". By default it is read from the record.
-            lags: Rows of memory, or "auto". More than one makes the model a map.
+            lags: Rows of memory; more than one makes the model a map. By default they are read from the record.
             inputs: The variables that are set from outside.
             members: How many networks to train. Those that diverge are dropped.
             steps: The most steps of training.
             rate: The first learning rate.
             draws: Draws for the bands: the members in turn, each with a bootstrap of its last layer.
+            adjust: The trends and cycles to take out, as in `prepare`. By default, those that are not the system's own.
             key: A JAX key or an integer seed.
         """
         paper = arguments.choice("architecture", architecture, ("default", "paper")) == "paper"
         shape = PAPER if paper else Architecture.of(hidden, activation)
-        problem = choose_problem(series, lags, inputs, "map" if paper and kind == "auto" else kind)
+        kind = "map" if paper and kind == "auto" else kind
+        _, problem = specify(usable_as(kind, as_series(series)), lags, inputs, kind, adjust)
         return cls(problem.record, *fit_network(problem, shape, members, steps, rate, draws, key), shape)
 
     def field(self, states: Any) -> Any:

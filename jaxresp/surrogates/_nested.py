@@ -7,9 +7,11 @@ import equinox as eqx
 import numpy as np
 
 from ..errors import InputError
-from ._kind import choose_problem
+from ..series import as_series
+from ._kind import usable_as
 from ._motion import AbstractFieldModel, Motion, Weights
 from ._network import Architecture, fit_network
+from ._specification import Adjust, specify
 from ._surrogate import Record
 
 if TYPE_CHECKING:
@@ -44,17 +46,18 @@ class Nested(AbstractFieldModel):
         hidden: int | Iterable[int] = (4, 4),
         activation: str = "tanh",
         kind: str = "auto",
-        lags: int | str = 1,
+        lags: int | str = "auto",
         inputs: Iterable[str] = (),
         members: int = 4,
         steps: int = 2000,
         rate: float = 0.01,
         draws: int = 48,
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> "Nested":
         """Train the network. The arguments are those of `MLP.fit`, and `hidden` is each variable's own layers."""
         shape = Architecture.of(hidden, activation, separate=True)
-        problem = choose_problem(series, lags, inputs, kind)
+        _, problem = specify(usable_as(kind, as_series(series)), lags, inputs, kind, adjust)
         return cls(problem.record, *fit_network(problem, shape, members, steps, rate, draws, key), shape)
 
     def field(self, states: Any) -> Any:

@@ -13,11 +13,11 @@ from .. import arguments
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..series import Series, as_series, usable, window_rows
-from ._kind import choose_problem
 from ._motion import AbstractFieldModel, Motion, Weights
 from ._network import affine, gains_for, gentlest
 from ._problem import Problem
 from ._readout import field_of, fit_readout, held_out_errors, lasso_solver, ridge_solver
+from ._specification import Adjust, specify
 from ._surrogate import Record, sampled
 
 READOUTS = {"ridge": ridge_solver, "lasso": lasso_solver}
@@ -76,9 +76,10 @@ class Reservoir(AbstractFieldModel):
         readout: str = "ridge",
         penalty: float | None = None,
         kind: str = "auto",
-        lags: int | str = 1,
+        lags: int | str = "auto",
         inputs: Iterable[str] = (),
         draws: int = 48,
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> "Reservoir":
         """Draw the units, and fit a readout of them and of the rows themselves.
@@ -92,16 +93,20 @@ class Reservoir(AbstractFieldModel):
             readout: "ridge" or "lasso".
             penalty: Its weight per row. By default it is chosen by generalised cross-validation.
             kind: "map", "sde" or "flow". By default it is read from the record.
-            lags: Rows that enter directly, or "auto". More than one makes the model a map.
+            lags: Rows that enter directly; more than one makes the model a map. By default they are read from the
+                record, and with `recurrent=True` there is one.
             inputs: The variables that are set from outside.
             draws: Bootstrap draws of the readout, which give every response its bands.
+            adjust: The trends and cycles to take out, as in `prepare`. By default, those that are not the system's own.
             key: A JAX key or an integer seed.
         """
         series, count = usable(as_series(series)), arguments.count("units", units, most=MOST_UNITS)
         radius = arguments.fraction("radius", radius)
         if arguments.choice("recurrent", recurrent, ("auto", True, False)) is True and kind not in ("auto", "map"):
             raise InputError(f"A recurrent reservoir is a map, so kind cannot be {kind!r}.")
-        problem = choose_problem(series, lags, inputs, "map" if recurrent is True else kind)
+        if recurrent is True:
+            kind, lags = "map", 1 if lags == "auto" else lags
+        series, problem = specify(series, lags, inputs, kind, adjust)
         width, generator = problem.points.shape[1], numpy_generator(key, 2)
         penalty = None if penalty is None else arguments.positive("penalty", penalty)
         solve = READOUTS[arguments.choice("readout", readout, READOUTS)](1 + width, penalty)

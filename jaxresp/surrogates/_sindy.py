@@ -13,13 +13,14 @@ from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..fitting import Dictionary, Elementary, Term, UserTerm
 from ..series import Scaling, Series, as_series
-from ._kind import choose_problem, usable_as
+from ._kind import usable_as
 from ._motion import AbstractFieldModel, Motion, Weights
 from ._path_forms import several_forms
 from ._problem import Problem, evaluate
 from ._readout import field_of, fit_readout
 from ._sindy_paths import refitted_by_shooting
 from ._sparse import SparseSolver, polynomials
+from ._specification import Adjust, specify
 from ._surrogate import Record
 from ._symbolic_constants import centres_of
 
@@ -56,9 +57,10 @@ class SINDy(AbstractFieldModel):
         selection: str = "likelihood",
         penalty: float | None = None,
         prune: bool = True,
-        lags: int | str = 1,
+        lags: int | str = "auto",
         inputs: Iterable[str] = (),
         draws: int = 100,
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> "SINDy":
         """Choose terms, and fit them by weighted least squares or, in a flow that was measured with noise, by shooting.
@@ -74,16 +76,17 @@ class SINDy(AbstractFieldModel):
             penalty: The weight of a plain lasso, per row, on terms of unit size. Nothing is then refitted.
             prune: Whether to drop every term that the record does not need. Without it, linear terms are all
                 kept, which suits bands on weak links, and the fit is exactly the same for any offset.
-            lags: Rows of memory, or "auto". The older ones enter linearly, and make the model a map.
+            lags: Rows of memory, by default read from the record. The older ones enter linearly, and make a map.
             inputs: The variables that are set from outside.
             draws: Bootstrap refits, each with its own choice of terms, which give every response its bands.
+            adjust: The trends and cycles to take out, as in `prepare`. By default, those that are not the system's own.
             key: A JAX key or an integer seed.
         """
         series = usable_as(kind, as_series(series))
         arguments.choice("selection", selection, ("likelihood", "lasso"))
         penalty = None if penalty is None else arguments.positive("penalty", penalty)
         degree, extra = _checked_degree(degree, len(series.names)), _extra_terms(terms, series)
-        problem = choose_problem(series, lags, inputs, kind, extra)
+        series, problem = specify(series, lags, inputs, kind, adjust, extra)
         dictionary, wild = polynomials(problem, degree) + extra, problem.multipliers(key, draws)
         solver = functools.partial(SparseSolver, selection=selection, penalty=penalty, prune=prune)
         weights = _weak_fit(problem, dictionary, solver, wild)

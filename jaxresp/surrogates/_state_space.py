@@ -12,7 +12,8 @@ from .. import arguments
 from ..dynamics import numpy_generator
 from ..errors import InputError, NumericalError
 from ..fitting import least_squares
-from ..series import Scaling, Series, as_series, usable
+from ..series import Baseline, Scaling, Series, as_series, usable
+from ._specification import Adjust, adjusted
 from ._state_candidates import LONGEST_PIECE, MOST_STATES
 from ._state_equations import Array, StateEquations
 from ._state_filter import Disturbances, Filtered, InputProcess, kalman_filter
@@ -42,7 +43,14 @@ class StateSpace(AbstractSurrogate):
 
     @classmethod
     def fit(
-        cls, series: Any, *, inputs: Iterable[str] = (), states: int | str = "auto", draws: int = 100, key: Any = None
+        cls,
+        series: Any,
+        *,
+        inputs: Iterable[str] = (),
+        states: int | str = "auto",
+        draws: int = 100,
+        adjust: Adjust = "auto",
+        key: Any = None,
     ) -> "StateSpace":
         """Minimise the error of simulated paths, by multiple shooting from a subspace (N4SID) estimate.
 
@@ -51,13 +59,16 @@ class StateSpace(AbstractSurrogate):
             inputs: The variables that are set from outside.
             states: The number of hidden states. By default, the one that best simulates held-out stretches.
             draws: Draws of the weights from the Laplace approximation, which give every response its bands.
+            adjust: The trends and cycles to take out, as in `prepare`. By default, those that are not the system's own.
             key: A JAX key or an integer seed.
 
         Returns:
             The fitted system.
         """
         count = None if states == "auto" else arguments.count("states", states, 1, MOST_STATES)
-        return cls.of(usable(as_series(series)), inputs, count, arguments.count("draws", draws, 0, 100_000), key)
+        inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+        draws = arguments.count("draws", draws, 0, 100_000)
+        return cls.of(adjusted(usable(as_series(series)), inputs, adjust), inputs, count, draws, key)
 
     @classmethod
     def of(
@@ -72,7 +83,8 @@ class StateSpace(AbstractSurrogate):
             drawn = [fit.equations.with_weights(own) for own in fit.draws(draws, generator)] if draws else []
         origins, process, regression = _surroundings(fit, signals, driven)
         names = tuple(series.names[at] for at in given)
-        record = Record(sampled(origins), scaling, series.names, series.dt, series.unit, names, len(origins))
+        baseline = None if series.baseline is None else Baseline.of(series, scaling)
+        record = Record(sampled(origins), scaling, series.names, series.dt, series.unit, names, len(origins), baseline)
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *drawn) if drawn else None
         return cls(record, fit.fitted, stacked, Disturbances.fit(fit), process, regression)
 
@@ -94,7 +106,8 @@ class StateSpace(AbstractSurrogate):
         """Simulate the outputs under the inputs of a record, without noise.
 
         Args:
-            series: A record with the model's variables, in their units. Each of its runs is simulated on its own.
+            series: A record with the model's variables, in their units, and prepared if the fit took a baseline out.
+                Each of its runs is simulated on its own.
             warm_up: The first rows of each run, whose outputs set the hidden state. Later outputs are never read, and
                 may be NaN. With none, a run begins at the mean state.
 

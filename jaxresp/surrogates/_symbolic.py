@@ -20,6 +20,7 @@ from ..symbolic._values import evaluate
 from ._kind import KINDS, choose_problem, usable_as
 from ._motion import UNBOUNDED, AbstractFieldModel, Motion, Weights
 from ._path_forms import several_forms, suits_shooting
+from ._specification import Adjust, adjusted
 from ._surrogate import Record
 from ._symbolic_constants import Frame, fit_constants
 from ._symbolic_paths import search_flow, spanning
@@ -65,6 +66,7 @@ class Symbolic(AbstractFieldModel):
         extra_operators: Iterable[Operator] = (),
         max_size: int | None = None,
         draws: int = 100,
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> tuple["Symbolic", dict[str, Front]]:
         """The model, and the front of each driven variable. Every search begins from the terms that `SINDy` finds.
@@ -81,6 +83,7 @@ class Symbolic(AbstractFieldModel):
             generations: The most generations for each variable: 100 if `seconds` is not given either.
             operators: As in `symbolic_regression`, like `extra_operators` and `max_size`.
             draws: Bootstrap draws of the constants, which give every response its bands.
+            adjust: The trends and cycles to take out, as in `prepare`. By default, those that are not the system's own.
             key: A JAX key or an integer seed.
         """
         generations = 100 if seconds is None and generations is None else generations
@@ -89,8 +92,12 @@ class Symbolic(AbstractFieldModel):
         series, inputs = screen(whole), [inputs] if isinstance(inputs, str) else list(inputs)
         arguments.count("draws", draws, 0, 100_000)
         parents, delay = _parents(series, graph, groups)
-        if arguments.choice("kind", kind, KINDS) == "auto" and lags in ("auto", 1):
-            kind = choose_kind(series, inputs, settings.deadline, delayed=delay > 1 and lags == "auto")
+        asked, delayed = arguments.choice("kind", kind, KINDS), delay > 1 and lags == "auto"
+        reads = asked == "auto" and lags in ("auto", 1)
+        kind = choose_kind(series, inputs, settings.deadline, delayed=delayed) if reads else asked
+        if (anomalies := adjusted(series, inputs, adjust, asked, kind)) is not series:
+            whole = anomalies
+            kind = choose_kind(whole, inputs, settings.deadline, delayed=delayed) if reads else asked
         series = usable_as(kind if graph is None else "map", whole)
         parents = parents if len(parents) == len(series.names) else _parents(series, None, None)[0]
         problem = choose_problem(series, _memory(series, kind, lags, delay), inputs, kind)

@@ -20,6 +20,7 @@ from ._kind import choose_problem
 from ._motion import AbstractFieldModel, Motion, Weights
 from ._network import Architecture, Layer, Network
 from ._readout import fit_readout, ridge_solver
+from ._specification import Adjust, adjusted
 from ._surrogate import Record
 
 BATCH = 64
@@ -178,6 +179,7 @@ class TDNN(AbstractFieldModel):
         steps: int = 1000,
         rate: float = 0.02,
         draws: int = 48,
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> "TDNN":
         """Train the networks of `neural_granger`, then solve for the best mix of each ensemble's last units.
@@ -191,13 +193,12 @@ class TDNN(AbstractFieldModel):
             steps: The most steps of training.
             rate: The first learning rate.
             draws: Bootstrap draws of the mix, which give every response its bands.
+            adjust: The trends and cycles to take out, as in `prepare`. By default, those that are not the system's own.
             key: A JAX key or an integer seed.
         """
-        series = usable(as_series(series))
-        problem, shape = (
-            choose_problem(series, choose_lags(series, lags), inputs, "map"),
-            Architecture.of(hidden, "tanh"),
-        )
+        inputs, shape = [inputs] if isinstance(inputs, str) else list(inputs), Architecture.of(hidden, "tanh")
+        series = adjusted(usable(as_series(series)), inputs, adjust)
+        problem = choose_problem(series, choose_lags(series, lags), inputs, "map")
         record, past, wild = problem.record, problem.points, problem.multipliers(key, draws)
         driven, known = np.flatnonzero(record.driven), np.column_stack([np.ones(len(past)), problem.known])
         models = [Model(np.ones(known.shape[1], bool), np.ones(past.shape[1], bool), np.array([at])) for at in driven]

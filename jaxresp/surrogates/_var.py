@@ -12,6 +12,7 @@ import numpy as np
 from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, impulse_response, instability
 from ..preparation import prepare
 from ..series import Series, Windows, as_series, most_draws, usable
+from ._specification import Adjust
 from ._surrogate import ORIGINS, AbstractSurrogate, Record, noise_factor
 
 
@@ -35,7 +36,7 @@ class VAR(AbstractSurrogate):
         ridge: float | str | None = None,
         lasso: float | str | None = None,
         draws: int | None = None,
-        adjust: Any = "auto",
+        adjust: Adjust = "auto",
         key: Any = None,
     ) -> "VAR":
         """Fit by least squares, or with a penalty.
