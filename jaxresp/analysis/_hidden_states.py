@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..arguments import Key
 from ..errors import InputError, NumericalError
 from ..findings import Finding
 from ..fitting import folds, least_squares
@@ -29,7 +29,7 @@ CORRECTABLE, BY_ANALOGUES, CLEARLY = 0.15, 0.6, 0.8
 FEATURES, NEIGHBOURS, BLOWN_UP = 48, 48, 30.0
 
 
-def with_hidden_states(analysis: Analysis, inputs: Iterable[str], may_shorten: bool, key: Any) -> Analysis:
+def with_hidden_states(analysis: Analysis, inputs: Iterable[str], may_shorten: bool, key: Key) -> Analysis:
     """The analysis with a `StateSpace` as its model and with that model's response, if `hidden_states` finds one."""
     inputs = [name for name in inputs if name in analysis.series.names]
     if analysis.model is None or (model := hidden_states(analysis.series, inputs, analysis.model, key)) is None:
@@ -47,7 +47,7 @@ def with_hidden_states(analysis: Analysis, inputs: Iterable[str], may_shorten: b
 
 
 def hidden_states(
-    series: Series, inputs: Iterable[str], rival: AbstractSurrogate, key: Any = None
+    series: Series, inputs: Iterable[str], rival: AbstractSurrogate, key: Key = None
 ) -> StateSpace | None:
     """A `StateSpace`, if it forecasts held-out rows clearly better than `rival` many steps ahead, and otherwise None.
 

@@ -14,7 +14,7 @@ from ..results import Graph, PairCurves
 from ..series import SeriesLike, Windows, as_series, usable, windows
 from ..structural import Term
 from ..surrogates._network import Architecture
-from ..surrogates._tdnn import Ensembles, Model, train_ensembles
+from ..surrogates._tdnn import Ensembles, NetworkMasks, train_ensembles
 from ._activity import Activity
 from ._discover import answer
 from ._question import Groups, Links, Question
@@ -134,7 +134,7 @@ def neural_granger(
 
 def _models(
     question: Question, terms: list[list[Term]], pairs: list[tuple[int, ...]], table: Windows, owner: np.ndarray
-) -> tuple[np.ndarray, list[Model]]:
+) -> tuple[np.ndarray, list[NetworkMasks]]:
     """The columns that reach the outputs directly, and each pair's model.
 
     Small networks fit a smooth law only roughly, and worse for each input that they do not need, which would drown
@@ -151,7 +151,7 @@ def _models(
     )
     direct = np.column_stack([known, *(product(term, factor, {}) for term in union)])
     return direct, [
-        Model(
+        NetworkMasks(
             np.array([True] * known.shape[1] + [term in picked for term in union]),
             (question.possible[effect, owner] & (owner != cause)) | (owner == effect),
             question.members[effect],

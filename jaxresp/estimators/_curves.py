@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust
 from ..errors import NumericalError
 from ..findings import Finding
 from ..fitting import LinearProblem, impulse_response, instability, spread_of
 from ..preparation import prepare
 from ..results import ORTHOGONAL, Response
-from ..series import Lagged, Series, as_series, check_response_size, usable
+from ..series import Lagged, Series, SeriesLike, as_series, check_response_size, usable
 
 SHORTEST_HORIZON, LONGEST_HORIZON, LONGEST_WITH_INPUTS = 10, 400, 1000
 MOST_VALUES = 2**18
@@ -24,7 +25,7 @@ BLOCKS = 32
 
 
 def record_of(
-    data: Any, horizon: float | None, adjust: Any, inputs: Iterable[str] = ()
+    data: SeriesLike, horizon: float | None, adjust: Adjust, inputs: Iterable[str] = ()
 ) -> tuple[Series, tuple[str, ...]]:
     """The prepared record and its inputs. A horizon past the limit is refused before any work."""
     series = as_series(data)
@@ -85,7 +86,7 @@ def with_bias(curves: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 
 def with_inputs_held(curves: np.ndarray, driven: np.ndarray) -> np.ndarray:
-    """In a record an input goes on after a jolt. Take away the effects of that, lag by lag, to leave a kick's."""
+    """In a record an input goes on after a push. Take away the effects of that, lag by lag, to leave one row's."""
     if driven.all():
         return curves
     held, courses = curves.copy(), curves[:, :, ~driven]

@@ -8,12 +8,13 @@ autoregression it stays right (Plagborg-Møller and Wolf 2021), at the price of 
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from .. import arguments
+from ..arguments import Adjust, Key
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..findings import Finding
@@ -27,7 +28,7 @@ from ..fitting import (
     student_multipliers,
 )
 from ..results import Response
-from ..series import Lagged, Series, as_series, windows
+from ..series import Lagged, Series, SeriesLike, as_series, windows
 from ._bases import Polynomials
 from ._curves import assemble, cautioned, record_of, steps_to, with_inputs_held
 from ._direct import direct_curves, reachable
@@ -63,15 +64,15 @@ class Identified(NamedTuple):
 
 
 def instrumented_response(
-    data: Any,
+    data: SeriesLike,
     instruments: Mapping[str, str],
     horizon: float | None,
     lags: int | str,
     method: str,
     inputs: Iterable[str],
     draws: int | None,
-    adjust: Any,
-    key: Any,
+    adjust: Adjust,
+    key: Key,
 ) -> Response:
     """`linear_response(instrument=)`. Each cause is identified by its own instrument."""
     whole = _checked(as_series(data), instruments)
@@ -108,7 +109,7 @@ def instrumented_response(
 
 
 def _identified(
-    series: Series, problem: LinearProblem, cause: int, column: Series, method: str, steps: int, draws: int, key: Any
+    series: Series, problem: LinearProblem, cause: int, column: Series, method: str, steps: int, draws: int, key: Key
 ) -> Identified:
     table, names, values = problem.table, (series.names[cause], column.names[0]), column.values[:, 0]
     if (seen := ~np.isnan(values[table.rows])).sum() < FEWEST_VALUES or np.ptp(values[table.rows][seen]) == 0:
@@ -141,7 +142,7 @@ def _identified(
 
 
 def _numerators(
-    problem: LinearProblem, instrument: np.ndarray, direct: bool, steps: int, draws: int, key: Any
+    problem: LinearProblem, instrument: np.ndarray, direct: bool, steps: int, draws: int, key: Key
 ) -> np.ndarray:
     """`[1 + draw, lag, effect]`: the covariance of later rows with the instrument's news, and its wild bootstrap."""
     table = problem.table

@@ -1,16 +1,17 @@
 """`koopman_response`: powers of the one-step operator on a dictionary."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..arguments import Adjust, Key
 from ..fitting import FOLDS, Penalty, ridge
 from ..results import Response
-from ..series import Lagged
+from ..series import Lagged, SeriesLike
 from ._bases import Polynomials, ladder
 from ._curves import all_then_without_each, block_count, jackknife, linear_lifetime, with_bias
-from ._setting import Setting
+from ._setting import EstimatorSetup
 
 # A smaller dictionary must cut the estimated square error to this share, since bands do not hold its bias.
 WORTH_A_BIAS = 0.5
@@ -21,7 +22,7 @@ SETTLED_ERRORS, SETTLED_SHARE = 2.5, 0.03
 
 
 def koopman_response(
-    series: Any,
+    series: SeriesLike,
     horizon: float | None = None,
     *,
     lags: int | str = "auto",
@@ -29,8 +30,8 @@ def koopman_response(
     ridge: float | str | None = None,
     lasso: float | str | None = None,
     inputs: Iterable[str] = (),
-    adjust: Any = "auto",
-    key: Any = None,
+    adjust: Adjust = "auto",
+    key: Key = None,
 ) -> Response:
     """The response `B K**n E[grad f]`, where `K` best predicts polynomials `f` of a window from those one row before.
 
@@ -48,11 +49,11 @@ def koopman_response(
         adjust: What to allow for among trends, cycles and unit roots, as in `prepare`. "none" fits the record as it is.
         key: Not used, since nothing is drawn. It lets the estimators stand in for one another.
     """
-    penalty, setting = Penalty.of(ridge, lasso), Setting.of(series, horizon, lags, degree, inputs, adjust)
-    table, steps = setting.table, setting.steps
-    bases = ladder(table, setting.terms) if degree == "auto" else [Polynomials.of_degree(table, degree)]
+    penalty, setup = Penalty.of(ridge, lasso), EstimatorSetup.of(series, horizon, lags, degree, inputs, adjust)
+    table, steps = setup.table, setup.steps
+    bases = ladder(table, setup.terms) if degree == "auto" else [Polynomials.of_degree(table, degree)]
     sums = OperatorSums.of(table, bases[-1])
-    operator, unsettled = sums.best(bases, linear_lifetime(setting.problem))
+    operator, unsettled = sums.best(bases, linear_lifetime(setup.problem))
     curves, how = operator.curves(steps), f"powers of the operator on {operator.basis}"
     if unsettled is not None:
         curves = with_bias(curves, unsettled.curves(steps)[0] - curves[0])
@@ -60,10 +61,10 @@ def koopman_response(
     if not penalty.plain:
         penalty, value = sums.penalised(operator, penalty, steps)
         curves, how = with_bias(curves - curves[0] + value, value - curves[0]), f"{how} ({penalty})"
-    return setting.response(curves, "koopman", how)
+    return setup.response(curves, "koopman", how)
 
 
-class Operator(NamedTuple):
+class KoopmanFit(NamedTuple):
     """Each array's first axis holds the fit to all windows, and then the fits without each block."""
 
     basis: Polynomials
@@ -110,13 +111,13 @@ class OperatorSums(NamedTuple):
         products /= np.outer(sizes, np.append(sizes, sizes[known:]))
         return cls(products, basis.slopes(table, blocks) / sizes[:, None], known, table.terms)
 
-    def operator(self, basis: Polynomials) -> Operator:
+    def operator(self, basis: Polynomials) -> KoopmanFit:
         terms = self.linear + len(basis)
         sums, slopes = all_then_without_each(self._products(terms)), all_then_without_each(self.slopes[:, :terms])
         matrices = ridge(sums[..., :terms], sums[..., terms:])[:, self.known :].swapaxes(1, 2)
-        return Operator(basis, matrices.copy(), slopes[:, self.known :] / sums[:, :1, :1])
+        return KoopmanFit(basis, matrices.copy(), slopes[:, self.known :] / sums[:, :1, :1])
 
-    def best(self, bases: list[Polynomials], pilot: int) -> tuple[Operator, Operator | None]:
+    def best(self, bases: list[Polynomials], pilot: int) -> tuple[KoopmanFit, KoopmanFit | None]:
         """The operator to use, and one of lower degree if the response has not settled between the two."""
         operators = [self.operator(basis) for basis in bases]
         # A true operator has no growing mode. A fitted one that does would swamp the late lags.
@@ -138,14 +139,14 @@ class OperatorSums(NamedTuple):
         unsettled = at == len(operators) - 1 >= 3 and bias(curves[at - 2], curves[at]) > allowed
         return operators[at], operators[at - 2] if unsettled else None
 
-    def penalised(self, operator: Operator, penalty: Penalty, steps: int) -> tuple[Penalty, np.ndarray]:
+    def penalised(self, operator: KoopmanFit, penalty: Penalty, steps: int) -> tuple[Penalty, np.ndarray]:
         """The penalty, chosen for predicting the next row, and the response under it."""
         terms = self.linear + len(operator.basis)
         blocks = self._products(terms)
         folds = np.stack([blocks[fold::FOLDS].sum(axis=0) for fold in range(min(FOLDS, len(blocks)))])
         penalty = penalty.chosen(folds[..., : terms + self.slopes.shape[-1]], terms, self.known)
         matrix = penalty.solve(folds.sum(axis=0), terms, self.known)[self.known :].T
-        return penalty, Operator(operator.basis, matrix[None], operator.slopes[:1]).powers(steps)[0]
+        return penalty, KoopmanFit(operator.basis, matrix[None], operator.slopes[:1]).powers(steps)[0]
 
     def _products(self, terms: int) -> np.ndarray:
         later = self.products.shape[1] + np.arange(terms - self.known)

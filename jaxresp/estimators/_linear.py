@@ -1,18 +1,18 @@
 """`linear_response`: the response of the best linear description of a record."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import jax
 import jax.core
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust, Key
 from ..arrays import Array
 from ..errors import InputError
 from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, fit_linear, impulse_response
 from ..results import Response
-from ..series import Series
+from ..series import Series, SeriesLike
 from ._bases import Polynomials
 from ._curves import assemble, block_count, cautioned, record_of, steps_to, with_inputs_held
 from ._direct import direct_curves, from_lag_zero, reachable
@@ -20,7 +20,7 @@ from ._instrument import instrumented_response
 
 
 def linear_response(
-    series: Any,
+    series: SeriesLike,
     horizon: float | None = None,
     *,
     lags: int | str = "auto",
@@ -31,8 +31,8 @@ def linear_response(
     orthogonal: bool = False,
     instrument: Mapping[str, str] | None = None,
     draws: int | None = None,
-    adjust: Any = "auto",
-    key: Any = None,
+    adjust: Adjust = "auto",
+    key: Key = None,
 ) -> Response:
     """The linear response of a record: `A**t` for a fitted matrix `A`, or `C(t) C(0)**-1` at each lag.
 
@@ -95,7 +95,7 @@ def _traced(
     penalty: Penalty,
     orthogonal: bool,
     draws: int | None,
-    key: Any,
+    key: Key,
 ) -> Response:
     """The same fit in JAX. Nothing can be read from the values, so they are taken as they are, as one complete run."""
     if values.ndim != 2:
@@ -123,7 +123,7 @@ def markov_response(
     return assemble(series, problem.table, curves, "markov", how, drawn=True, inputs=problem.inputs, shocks=orthogonal)
 
 
-def _penalised_curves(problem: LinearProblem, steps: int, draws: int, key: Any) -> tuple[np.ndarray, LinearFit]:
+def _penalised_curves(problem: LinearProblem, steps: int, draws: int, key: Key) -> tuple[np.ndarray, LinearFit]:
     """The curves, and the first lag's fit. The lags share their multipliers, so that sums over lags have true bands."""
     table, known, blocks = problem.table, problem.table.known.shape[1], block_count(problem.table)
     curves, reach, first = [], table.reach, None

@@ -1,12 +1,12 @@
 """A network's hidden units as the basis of a score."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..arguments import Key
 from ..dynamics import numpy_generator
 from ..fitting import folds, train
 from ..series import Lagged
@@ -22,7 +22,7 @@ class Neurons(AbstractBasis):
     biases: np.ndarray
 
     @classmethod
-    def fit(cls, table: Lagged, key: Any) -> "Neurons":
+    def fit(cls, table: Lagged, key: Key) -> "Neurons":
         """Train a network by score matching (Hyvarinen 2005), from the normal density's score on."""
         states, size = table.past(table.rows[:: 1 + len(table) // MOST_ROWS]), table.size
         units = int(np.clip(min(UNITS_PER_VARIABLE * (size + 1), len(table) / ROWS_PER_TERM), FEWEST_UNITS, MOST_UNITS))

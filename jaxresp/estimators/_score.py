@@ -6,27 +6,28 @@ from typing import Any
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust, Key
 from ..fitting import FOLDS, held_out_error, ridge
 from ..results import Response
-from ..series import Lagged
+from ..series import Lagged, SeriesLike
 from ._bases import AbstractBasis, Polynomials, ladder
 from ._direct import direct_curves, reachable
-from ._setting import Setting
+from ._setting import EstimatorSetup
 
 SCORES = ("polynomial", "neural")
 MOST_ROWS = 100_000
 
 
 def score_response(
-    series: Any,
+    series: SeriesLike,
     horizon: float | None = None,
     *,
     lags: int | str = "auto",
     score: str = "polynomial",
     degree: int | str = "auto",
     inputs: Iterable[str] = (),
-    adjust: Any = "auto",
-    key: Any = None,
+    adjust: Adjust = "auto",
+    key: Key = None,
 ) -> Response:
     """The fluctuation-response relation `-E[x(t) s(x(0))]`, with the score `s` fitted by score matching.
 
@@ -43,14 +44,14 @@ def score_response(
         key: A JAX key or an integer seed, for the network.
     """
     arguments.choice("score", score, SCORES)
-    setting = Setting.of(series, horizon, lags, degree, inputs, adjust)
-    basis, table = _score_basis(setting, score, degree, "degree", key), setting.table
-    steps = reachable(table, table.terms + len(basis), setting.steps, horizon is None, setting.series.dt)
-    return setting.response(direct_curves(table, steps, basis), "score", f"a score fitted with {basis}")
+    setup = EstimatorSetup.of(series, horizon, lags, degree, inputs, adjust)
+    basis, table = _score_basis(setup, score, degree, "degree", key), setup.table
+    steps = reachable(table, table.terms + len(basis), setup.steps, horizon is None, setup.series.dt)
+    return setup.response(direct_curves(table, steps, basis), "score", f"a score fitted with {basis}")
 
 
 def debiased_response(
-    series: Any,
+    series: SeriesLike,
     horizon: float | None = None,
     *,
     lags: int | str = "auto",
@@ -58,8 +59,8 @@ def debiased_response(
     degree: int | str = "auto",
     score_degree: int | str = "auto",
     inputs: Iterable[str] = (),
-    adjust: Any = "auto",
-    key: Any = None,
+    adjust: Adjust = "auto",
+    key: Key = None,
 ) -> Response:
     """The mean slope of a regression `m` at each lag, corrected by the score: `E[grad m - s (x(t) - m)]`.
 
@@ -77,15 +78,13 @@ def debiased_response(
         key: A JAX key or an integer seed, for the network.
     """
     arguments.choice("score", score, SCORES)
-    setting = Setting.of(series, horizon, lags, degree, inputs, adjust)
-    table, matched = setting.table, _score_basis(setting, score, score_degree, "score_degree", key)
-    basis = (
-        best_basis(table, ladder(table, setting.terms)) if degree == "auto" else Polynomials.of_degree(table, degree)
-    )
+    setup = EstimatorSetup.of(series, horizon, lags, degree, inputs, adjust)
+    table, matched = setup.table, _score_basis(setup, score, score_degree, "score_degree", key)
+    basis = best_basis(table, ladder(table, setup.terms)) if degree == "auto" else Polynomials.of_degree(table, degree)
     terms = table.terms + max(len(basis), len(matched))
-    steps = reachable(table, terms, setting.steps, horizon is None, setting.series.dt)
+    steps = reachable(table, terms, setup.steps, horizon is None, setup.series.dt)
     how = f"a regression on {basis} at each lag, corrected by a score fitted with {matched}"
-    return setting.response(direct_curves(table, steps, basis, matched), "debiased", how)
+    return setup.response(direct_curves(table, steps, basis, matched), "debiased", how)
 
 
 def best_basis(table: Lagged, bases: list[Polynomials], *, for_score: bool = False) -> Polynomials:
@@ -110,12 +109,12 @@ def best_basis(table: Lagged, bases: list[Polynomials], *, for_score: bool = Fal
     return min(bases, key=loss)
 
 
-def _score_basis(setting: Setting, score: str, degree: Any, name: str, key: Any) -> AbstractBasis:
-    table = setting.table
+def _score_basis(setup: EstimatorSetup, score: str, degree: Any, name: str, key: Key) -> AbstractBasis:
+    table = setup.table
     if score == "neural":
         from ._neural_score import Neurons
 
         return Neurons.fit(table, key)
     if degree != "auto":
         return Polynomials.of_degree(table, degree, name)
-    return best_basis(table, ladder(table, setting.terms), for_score=True)
+    return best_basis(table, ladder(table, setup.terms), for_score=True)

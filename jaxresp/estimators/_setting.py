@@ -1,21 +1,22 @@
 """The windows and the horizon for an estimator that allows for curves."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..arguments import Adjust
 from ..errors import InputError
 from ..fitting import Dictionary, LinearProblem, Penalty
 from ..results import Response
-from ..series import Lagged, Series
+from ..series import Lagged, Series, SeriesLike
 from ..structural import curved_terms
 from ._bases import NO_TERMS
 from ._curves import assemble, cautioned, record_of, steps_to, with_inputs_held
 from ._direct import SPARE_ROWS
 
 
-class Setting(NamedTuple):
+class EstimatorSetup(NamedTuple):
     series: Series
     problem: LinearProblem
     table: Lagged
@@ -24,8 +25,14 @@ class Setting(NamedTuple):
 
     @classmethod
     def of(
-        cls, data: Any, horizon: float | None, lags: int | str, degree: int | str, inputs: Iterable[str], adjust: Any
-    ) -> "Setting":
+        cls,
+        data: SeriesLike,
+        horizon: float | None,
+        lags: int | str,
+        degree: int | str,
+        inputs: Iterable[str],
+        adjust: Adjust,
+    ) -> "EstimatorSetup":
         series, inputs = record_of(data, horizon, adjust, inputs)
         problem = LinearProblem.of(series, lags, inputs, Penalty())
         steps, memory, terms = steps_to(horizon, series, problem), problem.table.lags, NO_TERMS

@@ -59,7 +59,7 @@ def least_squares_bias(table: Lagged, recursion: np.ndarray, inverse: np.ndarray
     spectrum = roots(recursion)
     ceiling, bias = max(np.abs(spectrum).max(), 1), 0 * recursion
     for _ in range(2):  # the bias is that at the truth, which the corrected fit is nearer to
-        whole = -(inverse @ _echoes(table, recursion - bias, spectrum) @ noise).T
+        whole = -(inverse @ _bias_sum(table, recursion - bias, spectrum) @ noise).T
         if np.abs(whole).max() < NEGLIGIBLE:
             return whole
         for share in np.linspace(1, 0, SHARES):
@@ -69,7 +69,7 @@ def least_squares_bias(table: Lagged, recursion: np.ndarray, inverse: np.ndarray
     return bias
 
 
-def _echoes(table: Lagged, recursion: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
+def _bias_sum(table: Lagged, recursion: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
     """`[state, variable]`: where one row's noise goes, weighted by the later windows' pull on that row's fit."""
     radius, reach = np.abs(spectrum).max(), table.reach
     damping, decay = 1 / max(radius, 1), np.log(1e-3) / np.log(np.clip(radius, 0.1, 0.999))

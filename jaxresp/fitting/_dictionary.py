@@ -108,7 +108,7 @@ class Dictionary:
             matrix[[place[part] for part in parts], at] = list(parts.values())
         return matrix
 
-    def columns(self, states: Any, scaling: Scaling | None = None) -> list[Any]:
+    def columns(self, states: Array, scaling: Scaling | None = None) -> list[Any]:
         """Each term's values, for `states[..., variable]`.
 
         Terms other than monomials see the newest row in the user's units, which `scaling` gives.
@@ -118,7 +118,7 @@ class Dictionary:
         factor = lambda at: states[..., at]
         return [product(term, factor, known) if isinstance(term, tuple) else term(raw()) for term in self.terms]
 
-    def __call__(self, states: Any, scaling: Scaling | None = None) -> Any:
+    def __call__(self, states: Array, scaling: Scaling | None = None) -> Array:
         """`[..., term]`."""
         if isinstance(states, jax.Array):
             return jnp.stack(self.columns(states, scaling), axis=-1)

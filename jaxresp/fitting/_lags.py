@@ -22,7 +22,7 @@ def choose_lags(series: Series, lags: Any = "auto", inputs: Iterable[str] = ()) 
     """`lags` if it is a number, and otherwise the memory with which a linear model best predicts held-out blocks.
 
     `inputs` need no predicting. Their lags are often nearly collinear, so that each adds an error to the step
-    response which one-step errors do not show. With inputs, a term therefore pays Schwarz's higher price.
+    response which one-step errors do not show. With inputs, a term therefore pays Schwarz's higher penalty.
     """
     if not (isinstance(lags, str) and lags == "auto"):
         return arguments.count("lags", lags)
@@ -43,8 +43,8 @@ def choose_lags(series: Series, lags: Any = "auto", inputs: Iterable[str] = ()) 
     errors = sum(_nested_errors(held_out.sum(axis=0) - fold, fold, terms)[ends] for fold in held_out)
     outside = arguments.positions("inputs", inputs, series.names)
     # Held-out errors already charge 2 for each term.
-    price = max(np.log(len(columns)) - 2, 0) / len(columns) if outside else 0
-    losses = np.log(np.maximum(errors, 1e-10 * len(columns))) + price * ends[:, None]
+    penalty = max(np.log(len(columns)) - 2, 0) / len(columns) if outside else 0
+    losses = np.log(np.maximum(errors, 1e-10 * len(columns))) + penalty * ends[:, None]
     return 1 + int(np.argmin(np.delete(losses, outside, axis=1).sum(axis=1) + MARGIN * np.arange(most) / len(columns)))
 
 

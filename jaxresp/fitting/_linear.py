@@ -1,9 +1,10 @@
 """The linear prediction of a later row from a window, with its bootstrap."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..arguments import Key
 from ..arrays import Array, namespace
 from ..dynamics import numpy_generator
 from ..series import Lagged
@@ -31,7 +32,7 @@ class LinearFit(NamedTuple):
 
 
 def fit_linear(
-    table: Lagged, penalty: Penalty = NO_PENALTY, draws: int = 0, key: Any = None, ahead: int = 0, blocks: int = 512
+    table: Lagged, penalty: Penalty = NO_PENALTY, draws: int = 0, key: Key = None, ahead: int = 0, blocks: int = 512
 ) -> LinearFit:
     """Regress the row `ahead` rows after the next on each window, and refit it under wild multipliers of blocks.
 
@@ -46,14 +47,14 @@ def fit_linear(
         prior[free:] = min(len(table) * (Penalty("ridge", None).chosen(folds, terms, free).strength or 0), terms)
     inverse = ridge(whole[:terms, :terms], np.eye(terms), prior)
     centre = inverse @ whole[:terms, terms:]
-    freedom = xp.maximum(len(table) - terms + xp.diag(inverse) @ prior, 1)
+    dof = xp.maximum(len(table) - terms + xp.diag(inverse) @ prior, 1)
 
     blocks = min(len(table), blocks, max(FEWEST_BLOCKS, MOST_SUMS // (terms * size))) if draws else 1
     scores = table.sums(lambda batch: _scores(table, batch, ahead, centre, inverse if draws else None), blocks, terms)
     (plain, widened), squares = xp.split(scores[:, :terms], 2, axis=-1), scores[:, terms:, :size]
     # One step of refinement gives back the digits that the normal equations lose.
     centre += inverse @ (plain.sum(axis=0) - prior[:, None] * centre)
-    covariance = squares.sum(axis=0) / freedom
+    covariance = squares.sum(axis=0) / dof
 
     generator = numpy_generator(key)
     half = student_multipliers(generator, -(-draws // 2), blocks, len(table))
@@ -62,7 +63,7 @@ def fit_linear(
         spread = np.sqrt(np.outer(prior, np.diag(covariance)))
         pulls += inverse @ (spread * generator.standard_normal(pulls.shape))
     drawn = xp.concat([centre + pulls, centre - pulls])[:draws]
-    weights = generator.dirichlet(np.ones(blocks), draws) * blocks / freedom
+    weights = generator.dirichlet(np.ones(blocks), draws) * blocks / dof
     covariances = xp.concat([covariance[None], xp.tensordot(weights, squares, 1)])
     coefficients = centre if penalty.plain else penalty.solve(whole[:terms], terms, free)
     multipliers = np.concatenate([half, -half])[:draws]

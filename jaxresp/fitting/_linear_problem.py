@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import arguments
+from ..arguments import Key
 from ..arrays import Array, namespace
 from ..errors import InputError
 from ..series import Lagged, Series, most_draws, window_rows
@@ -53,7 +54,7 @@ class LinearProblem(NamedTuple):
         remedy = ', or lags="auto", which adds a ridge' if penalty.plain else ""
         return cls(Lagged.of(series, memory, least=least, remedy=remedy), penalty, inputs, driven)
 
-    def fit(self, draws: int, key: Any) -> tuple[np.ndarray, LinearFit]:
+    def fit(self, draws: int, key: Key) -> tuple[np.ndarray, LinearFit]:
         """`[1 + draw, variable, state]`: the recursion, then its draws, which are freed of the fit's bias."""
         fit, known = fit_linear(self.table, self.penalty, draws, key), self.table.known.shape[1]
         xp = namespace(fit.coefficients)

@@ -26,8 +26,8 @@ def multipliers(generator: np.random.Generator, draws: int, rows: int) -> np.nda
 
 def student_multipliers(generator: np.random.Generator, draws: int, blocks: int, rows: int) -> np.ndarray:
     """`[draw, block]`, with tails that allow for the error of the variance itself, as a short record needs."""
-    freedom = 2 + blocks / (1 + 3 * blocks / rows)  # for scores that are products of two normal factors
-    return generator.standard_normal((draws, blocks)) / np.sqrt(generator.chisquare(freedom, (draws, 1)) / freedom)
+    dof = 2 + blocks / (1 + 3 * blocks / rows)  # for scores that are products of two normal factors
+    return generator.standard_normal((draws, blocks)) / np.sqrt(generator.chisquare(dof, (draws, 1)) / dof)
 
 
 def spread_of(value: Array, draws: Array) -> dict[str, Array]:

@@ -137,7 +137,7 @@ SCHEMAS = {
     "model/noise": Schema("surrogates._scatter.Scatter", "mixing dictionary"),
     "model/dictionary": Schema("fitting._dictionary.Dictionary", "terms"),
     "model/function": Schema("fitting._dictionary.Elementary", "name at sign"),
-    "model/network": Schema("surrogates._network.Network", "layers readout"),
+    "model/network": Schema("surrogates._network.Perceptron", "layers readout"),
     "model/layer": Schema("surrogates._network.Layer", "weights biases"),
     "model/architecture": Schema("surrogates._network.Architecture", "hidden activation separate skip"),
     "model/channels": Schema("surrogates._nested.Channels", "constant linear nonlinear"),

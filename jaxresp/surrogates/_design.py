@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..fitting import ridge, robust_covariance
-from ._problem import Problem
+from ._problem import FieldProblem
 
 # From `states[..., state]` to `[..., term]`. The first term is the constant.
 Features = Callable[[np.ndarray], np.ndarray]
@@ -31,10 +31,10 @@ class Normal(NamedTuple):
         return np.maximum(left, 1e-13 * self.square + 1e-300)
 
 
-class Design:
+class FeatureDesign:
     """The features of every equation: averaged over its points, and as instruments."""
 
-    def __init__(self, problem: Problem, features: Features) -> None:
+    def __init__(self, problem: FieldProblem, features: Features) -> None:
         self.problem, self.features = problem, features
         self.terms = features(problem.points[:1]).shape[1]
         self.instrumented = problem.probe is not None
@@ -74,7 +74,7 @@ class Design:
     def _chunks(self) -> Iterable[tuple[slice, np.ndarray, np.ndarray]]:
         return self._kept or ((rows, *self._columns(part)) for rows, part in self.problem.chunks())
 
-    def _columns(self, part: Problem) -> tuple[np.ndarray, np.ndarray]:
+    def _columns(self, part: FieldProblem) -> tuple[np.ndarray, np.ndarray]:
         with_known = lambda columns: np.hstack([columns, part.known]) if part.known.shape[1] else columns
         values = self.features(part.points)
         values = values if part.kind == "map" else np.ascontiguousarray(values)

@@ -3,17 +3,17 @@
 import contextlib
 import functools
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import arguments
 from ..errors import InputError
 from ..fitting import Dictionary, choose_lags, least_squares, ridge
-from ..series import Series, as_series, screen, usable, window_rows, windows
-from ._design import Design
+from ..series import Series, SeriesLike, as_series, screen, usable, window_rows, windows
+from ._design import FeatureDesign
 from ._path_forms import MOST_VARIABLES, likelier_as_flow, suits_shooting
-from ._problem import Field, Problem
+from ._problem import Field, FieldProblem
 from ._readout import field_of
 from ._scatter import Scatter
 from ._sensor_noise import noise_free
@@ -36,7 +36,7 @@ WHITE = 0.08
 class PolynomialFit(NamedTuple):
     """A sparse polynomial fit, to compare the kinds by."""
 
-    problem: Problem
+    problem: FieldProblem
     dictionary: Dictionary
     weights: np.ndarray  # [variable, term]
     field: Field
@@ -47,10 +47,10 @@ class PolynomialFit(NamedTuple):
         return int(np.count_nonzero(self.weights))
 
     @classmethod
-    def fit(cls, problem: Problem, extra: Dictionary) -> "PolynomialFit":
+    def fit(cls, problem: FieldProblem, extra: Dictionary) -> "PolynomialFit":
         dictionary = polynomials(problem) + extra
         features = functools.partial(dictionary, scaling=problem.record.scaling)
-        design, weights = Design(problem, features), np.zeros((problem.targets.shape[1], len(dictionary)))
+        design, weights = FeatureDesign(problem, features), np.zeros((problem.targets.shape[1], len(dictionary)))
         for at, normal in design.normals().items():
             kept = np.array([term in ((), (at,)) for term in dictionary.terms])
             weights[at] = search(cautious(normal, problem), dictionary.degrees, kept).coefficients
@@ -92,13 +92,13 @@ class PolynomialFit(NamedTuple):
 
 
 def choose_problem(
-    series: Any,
+    series: SeriesLike,
     lags: int | str = 1,
     inputs: Iterable[str] = (),
     kind: str = "auto",
     extra: Dictionary = NO_TERMS,
     curved: bool = False,
-) -> Problem:
+) -> FieldProblem:
     """A record as equations for its field. `extra` are terms, besides polynomials, that the field may have.
 
     If it may be `curved`, the common functions are tried before a record is taken for anything but a flow.
@@ -141,12 +141,14 @@ def usable_as(kind: str, series: Series) -> Series:
     return series if kind == "flow" and conserves(series) else usable(series)
 
 
-def pilot_field(problem: Problem) -> Field:
+def pilot_field(problem: FieldProblem) -> Field:
     """A rough field for `problem.pairs`."""
     return PolynomialFit.fit(problem.sample(5 * PILOT_ROWS), NO_TERMS).field
 
 
-def _simplest(series: Series, as_map: Problem, extra: Dictionary, persistence: np.ndarray, curved: bool) -> Problem:
+def _simplest(
+    series: Series, as_map: FieldProblem, extra: Dictionary, persistence: np.ndarray, curved: bool
+) -> FieldProblem:
     """Noisy dynamics leave white residuals in a map, noisy measurements alternating ones, and a flow smooth ones."""
     pilot = PolynomialFit.fit(as_map.sample(PILOT_ROWS), extra)
     correlations, variances = _autocorrelations(pilot), pilot.residuals.var(axis=0)
@@ -190,6 +192,6 @@ def _autocorrelations(pilot: PolynomialFit, lag: int = 1) -> np.ndarray:
     return correlation / max(WHITE, 3.5 / np.sqrt(len(residuals)))
 
 
-def _fastest_rate(problem: Problem) -> float:
-    normals = Design(problem, Dictionary.polynomial(problem.points.shape[1], 1)).normals().values()
+def _fastest_rate(problem: FieldProblem) -> float:
+    normals = FeatureDesign(problem, Dictionary.polynomial(problem.points.shape[1], 1)).normals().values()
     return float(np.abs(np.linalg.eigvals([ridge(normal.gram, normal.cross)[1:] for normal in normals])).max())

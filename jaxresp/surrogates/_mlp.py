@@ -1,16 +1,18 @@
 """`MLP`: a fully connected network."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import equinox as eqx
 
 from .. import arguments
-from ..series import as_series
+from ..arguments import Adjust, Key
+from ..arrays import Array
+from ..series import SeriesLike, as_series
+from ._field_model import AbstractFieldModel
 from ._kind import usable_as
-from ._motion import AbstractFieldModel, Motion, Weights
+from ._motion import Motion, Weights
 from ._network import Architecture, fit_network
-from ._specification import Adjust, specify
+from ._specification import specify
 from ._surrogate import Record
 
 PAPER = Architecture((50, 50, 50), "leaky_relu", skip=False)
@@ -28,7 +30,7 @@ class MLP(AbstractFieldModel):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         hidden: int | Iterable[int] = 32,
         activation: str = "tanh",
@@ -41,7 +43,7 @@ class MLP(AbstractFieldModel):
         rate: float = 0.01,
         draws: int = 48,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "MLP":
         """Train several networks with Adam, make them as smooth as held-out rows allow, and keep the best.
 
@@ -66,5 +68,5 @@ class MLP(AbstractFieldModel):
         _, problem = specify(usable_as(kind, as_series(series)), lags, inputs, kind, adjust)
         return cls(problem.record, *fit_network(problem, shape, members, steps, rate, draws, key), shape)
 
-    def field(self, states: Any) -> Any:
+    def field(self, states: Array) -> Array:
         return self.architecture(self.parameters.field, states)

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import equinox as eqx
 import numpy as np
 
+from ..arguments import Adjust, Key
+from ..arrays import Array
 from ..errors import InputError
-from ..series import as_series
+from ..series import SeriesLike, as_series
+from ._field_model import AbstractFieldModel
 from ._kind import usable_as
-from ._motion import AbstractFieldModel, Motion, Weights
+from ._motion import Motion, Weights
 from ._network import Architecture, fit_network
-from ._specification import Adjust, specify
+from ._specification import specify
 from ._surrogate import Record
 
 if TYPE_CHECKING:
@@ -41,7 +44,7 @@ class Nested(AbstractFieldModel):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         hidden: int | Iterable[int] = (4, 4),
         activation: str = "tanh",
@@ -53,14 +56,14 @@ class Nested(AbstractFieldModel):
         rate: float = 0.01,
         draws: int = 48,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "Nested":
         """Train the network. The arguments are those of `MLP.fit`, and `hidden` is each variable's own layers."""
         shape = Architecture.of(hidden, activation, separate=True)
         _, problem = specify(usable_as(kind, as_series(series)), lags, inputs, kind, adjust)
         return cls(problem.record, *fit_network(problem, shape, members, steps, rate, draws, key), shape)
 
-    def field(self, states: Any) -> Any:
+    def field(self, states: Array) -> Array:
         return self.architecture(self.parameters.field, states)
 
     def channels(self, states: Any = None) -> Channels:

@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
+from ..arguments import Key
+from ..arrays import Array
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..fitting import folds, least_squares, train
 from ._kind import pilot_field
 from ._motion import Motion, Weights
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._readout import MOST_TRIAL_ROWS, field_of, fit_readout, held_out_errors, ridge_solver
 
 ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -37,7 +39,7 @@ class Layer(NamedTuple):
     biases: Any  # [branch, out]
 
 
-class Network(NamedTuple):
+class Perceptron(NamedTuple):
     layers: tuple[Layer, ...]
     readout: Any  # [variable, feature]
 
@@ -57,12 +59,12 @@ class Architecture:
         widths = tuple(arguments.count("hidden", width, most=MOST_UNITS) for width in widths)
         return cls(widths, arguments.choice("activation", activation, ACTIVATIONS), **more)
 
-    def features(self, layers: Sequence[Layer], states: Any) -> Any:
+    def features(self, layers: Sequence[Layer], states: Array) -> Array:
         """`[..., feature]`: a constant, the inputs, and the last hidden layer of each branch in turn."""
         xp = jnp if isinstance(states, jax.Array) else np
         return xp.concatenate([xp.ones_like(states[..., :1]), *[states] * self.skip, self._units(layers, states)], -1)
 
-    def __call__(self, network: Network, states: Any) -> Any:
+    def __call__(self, network: Perceptron, states: Array) -> Array:
         free, readout = self.free(states.shape[-1]), network.readout
         curved = readout[:, 0] + self._units(network.layers, states) @ readout[:, free:].T
         return curved + states @ readout[:, 1:free].T if self.skip else curved
@@ -71,7 +73,7 @@ class Architecture:
         """How many features come before the hidden units."""
         return 1 + inputs * self.skip
 
-    def initial(self, generator: np.random.Generator, members: int, inputs: int, outputs: int) -> Network:
+    def initial(self, generator: np.random.Generator, members: int, inputs: int, outputs: int) -> Perceptron:
         branches = inputs if self.separate else 1
         layers = tuple(
             Layer(
@@ -80,9 +82,9 @@ class Architecture:
             )
             for before, after in itertools.pairwise((inputs // branches, *self.hidden))
         )
-        return Network(layers, np.zeros((members, outputs, self.free(inputs) + branches * self.hidden[-1])))
+        return Perceptron(layers, np.zeros((members, outputs, self.free(inputs) + branches * self.hidden[-1])))
 
-    def _units(self, layers: Sequence[Layer], states: Any) -> Any:
+    def _units(self, layers: Sequence[Layer], states: Array) -> Array:
         xp, activation = jnp if isinstance(states, jax.Array) else np, ACTIVATIONS[self.activation]
         values = states[..., None] if self.separate else states[..., None, :]
         for weights, biases in layers:
@@ -99,11 +101,11 @@ def affine(values: Any, weights: Any, biases: Any) -> Any:
     return (values.reshape(-1, inputs) @ weights.reshape(inputs, -1)).reshape(*values.shape[:-1], -1) + biases
 
 
-def gains_for(problem: Problem) -> tuple[float, ...]:
+def gains_for(problem: FieldProblem) -> tuple[float, ...]:
     return GAINS[2:] if problem.kind == "sde" else GAINS
 
 
-def gentlest(problem: Problem, gains: Sequence[float], errors: np.ndarray) -> float:
+def gentlest(problem: FieldProblem, gains: Sequence[float], errors: np.ndarray) -> float:
     """The smallest gain whose held-out error is about as small as any.
 
     Noise in the dynamics fills every direction, so that the smallest gains would only amplify float32's rounding.
@@ -114,7 +116,7 @@ def gentlest(problem: Problem, gains: Sequence[float], errors: np.ndarray) -> fl
 
 
 def fit_network(
-    problem: Problem, architecture: Architecture, members: int, steps: int, rate: float, draws: int, key: Any
+    problem: FieldProblem, architecture: Architecture, members: int, steps: int, rate: float, draws: int, key: Key
 ) -> tuple[Weights, Weights | None, Motion]:
     """The best member with its draws, and its motion. The draws take the sound members in turn."""
     wild, solve = problem.multipliers(key, draws), ridge_solver(architecture.free(problem.points.shape[1]))
@@ -132,7 +134,7 @@ def fit_network(
     readouts = np.stack([fits[0][0], *(fits[member][1 + at // len(stacks)] for at, member in enumerate(turn[1:]))])
     layers = jax.tree.map(lambda *leaves: np.stack(leaves)[turn], *(_scaled(layers, gain) for layers in stacks))
     motion, spreads = Motion.fit(problem, field_of(features_at(stacks[0], gain), readouts[0]), wild, extrapolates=False)
-    return *Weights(Network(layers, readouts), spreads).split(), motion
+    return *Weights(Perceptron(layers, readouts), spreads).split(), motion
 
 
 def _scaled(layers: tuple[Layer, ...], gain: float) -> tuple[Layer, ...]:
@@ -140,7 +142,7 @@ def _scaled(layers: tuple[Layer, ...], gain: float) -> tuple[Layer, ...]:
 
 
 def _trained(
-    problem: Problem, architecture: Architecture, members: int, steps: int, rate: float, key: Any
+    problem: FieldProblem, architecture: Architecture, members: int, steps: int, rate: float, key: Key
 ) -> list[tuple[Layer, ...]]:
     """The hidden layers of the members that did not diverge, the best first."""
     states, values = problem.sample(MOST_TRAINING_ROWS).pairs(pilot_field(problem))
@@ -167,5 +169,5 @@ def _trained(
 
 
 @functools.cache
-def _loss_of(architecture: Architecture) -> Callable[[Network, Any, Any], jax.Array]:
+def _loss_of(architecture: Architecture) -> Callable[[Perceptron, Any, Any], jax.Array]:
     return lambda network, rows, _: jnp.mean((architecture(network, rows[0]) - rows[1]) ** 2)

@@ -10,11 +10,11 @@ from ..findings import Finding
 from ..fitting import Dictionary, whitened
 from ..series import Series, window_rows
 from ..symbolic._operators import Grammar
-from ._path_prior import system_price
+from ._path_prior import system_penalty
 from ._path_search import RIVAL, PathSearch, Ranked
 from ._path_terms import as_trees, common_terms, monomials
 from ._paths import Paths, System
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._sensor_noise import NOISE_FREE
 from ._symbolic_constants import Frame, centres_of, curved_draws
 
@@ -33,14 +33,14 @@ KIND_BUDGET = 6e5
 DOUBTFUL = 0.2
 
 
-def suits_shooting(series: Series, problem: Problem, rows: float = MOST_ROWS) -> bool:
+def suits_shooting(series: Series, problem: FieldProblem, rows: float = MOST_ROWS) -> bool:
     plain = not problem.record.inputs and not series.regressors.shape[1] and len(series.names) <= MOST_VARIABLES
     return plain and len(series) <= rows and len(window_rows(series, 4)) >= 20
 
 
 def likelier_as_flow(
     series: Series,
-    problem: Problem,
+    problem: FieldProblem,
     rough: tuple[Dictionary, np.ndarray],
     map_variances: np.ndarray,
     map_terms: int,
@@ -74,7 +74,7 @@ def likelier_as_flow(
         paths = search.paths.refitted(search.ranking[0].fit)
         if not (fit := paths.fit(search.ranking[0].fit.trees)):
             break
-        length = fit.misfit * paths.lasting + system_price(fit.trees, paths)
+        length = fit.misfit * paths.lasting + system_penalty(fit.trees, paths)
         beats_map = length < paths.count * np.log(map_variances + 1e-30).mean() / 2 + MAP_TERM * (map_terms + size)
         close = (paths.noise(fit) < 30 * NOISE_FREE).all()
         if beats_map and (paths.slack <= SLIGHT_SLACK or close):

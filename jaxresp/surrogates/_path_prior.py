@@ -19,20 +19,20 @@ MATCHING, MATCH = 0.1, 1.5
 DRAIN = 2.0
 
 
-def system_price(system: System, paths: Paths) -> float:
+def system_penalty(system: System, paths: Paths) -> float:
     """A term that several equations share, as a reaction's rate or a flux is, is spelled out only once."""
     weights, nats = collections.defaultdict(list), 0.0
     for at, tree in enumerate(system):
         for weight, term in terms_of(tree):
             weight, earlier = weight * paths.frame.gains[at], weights[term.key]
-            nats += term_price(term, paths, bool(earlier))
+            nats += term_penalty(term, paths, bool(earlier))
             nats -= MATCH * any(abs(abs(weight) - own) < MATCHING * own for own in earlier)
             nats += DRAIN * (weight < 0 and paths.positive[at] and at not in variables_of(term))
             earlier.append(abs(weight))
     return nats
 
 
-def term_price(term: Node, paths: Paths, shared: bool) -> float:
+def term_penalty(term: Node, paths: Paths, shared: bool) -> float:
     """Its weight costs as in Schwarz's criterion. A constant inside it is known less well, and costs half."""
     constant = math.log(paths.count / paths.lasting / len(paths.frame.gains) + 2) / 2
     return (

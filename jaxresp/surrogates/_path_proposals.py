@@ -7,7 +7,7 @@ import numpy as np
 
 from ..fitting import Shot, ridge
 from ..symbolic._tree import Node, add, terms_of, variable
-from ._path_prior import term_price
+from ._path_prior import term_penalty
 from ._paths import Paths, System
 
 BEAM, MOST_TERMS, MOST_PROPOSALS = 24, 8, 24
@@ -58,31 +58,31 @@ def proposals(
         columns = np.append(outer, ends[-1] + at * len(library) + np.array(new, int))
         sums = sums.among(columns, np.r_[: ends[at], ends[at + 1] : ends[-1]])
         elsewhere = {term.key for other in (*trees[:at], *trees[at + 1 :]) for _, term in terms_of(other)}
-        prices = np.array([term_price(term, paths, term.key in elsewhere) for term in terms])
+        penalties = np.array([term_penalty(term, paths, term.key in elsewhere) for term in terms])
         found = []
-        for kept in _best_subsets(sums, prices, len(own), paths) if terms else []:
+        for kept in _best_subsets(sums, penalties, len(own), paths) if terms else []:
             weights = ridge(sums.gram[np.ix_(kept, kept)], sums.cross[kept]).tolist()
             found.append(add([*fixed, *zip(weights, [terms[k] for k in kept], strict=True)]))
         yield found or [tree]
 
 
-def _best_subsets(sums: Sums, prices: np.ndarray, own: int, paths: Paths) -> list[list[int]]:
+def _best_subsets(sums: Sums, penalties: np.ndarray, own: int, paths: Paths) -> list[list[int]]:
     """Sets of terms, built from none, or a few changes from the equation's present ones, which are the first `own`."""
     nats = lambda squares: paths.count / paths.lasting / 2 * np.log(paths.scale(np.maximum(squares, 0)))
     norms = np.sqrt(np.diag(sums.gram).clip(1e-300))
     sums = Sums(sums.gram / np.outer(norms, norms), sums.cross / norms, sums.square)
-    found = _beam(sums, prices, [], min(max(own + 2, 5), MOST_TERMS), nats)
+    found = _beam(sums, penalties, [], min(max(own + 2, 5), MOST_TERMS), nats)
     for out in range(own + 1) if own <= MOST_TERMS else ():
-        found |= _beam(sums, prices, [k for k in range(own) if k != out], 1 + (out == own), nats)
+        found |= _beam(sums, penalties, [k for k in range(own) if k != out], 1 + (out == own), nats)
     # Other equations may still fit badly. What they leave is not noise, and must not hide this one's gains.
     excess = max(min(found.values(), default=0.0) - paths.count, 0)
-    lengths = {kept: nats(left - excess) + prices[list(kept)].sum() for kept, left in found.items()}
+    lengths = {kept: nats(left - excess) + penalties[list(kept)].sum() for kept, left in found.items()}
     ordered = sorted(lengths, key=lengths.__getitem__)[:MOST_PROPOSALS]
     return [list(kept) for kept in ordered if lengths[kept] < lengths[ordered[0]] + PROMISING]
 
 
 def _beam(
-    sums: Sums, prices: np.ndarray, start: list[int], depth: int, nats: Callable[[np.ndarray], np.ndarray]
+    sums: Sums, penalties: np.ndarray, start: list[int], depth: int, nats: Callable[[np.ndarray], np.ndarray]
 ) -> dict[tuple[int, ...], float]:
     """The residual sums of squares of sets of terms: `start`, and the best of each size from adding up to `depth` more.
 
@@ -94,7 +94,7 @@ def _beam(
     for turn in range(len(start) + depth):
         pivots = np.diag(gram) - (factors**2).sum(axis=1)
         left = squares[:, None] - crosses**2 / pivots.clip(COLLINEAR)
-        paid = np.array([prices[list(own)].sum() for own in sets])[:, None] + prices
+        paid = np.array([penalties[list(own)].sum() for own in sets])[:, None] + penalties
         lengths = np.where(pivots > COLLINEAR, nats(left) + paid, np.inf)
         order = [start[turn]] if turn < len(start) else np.argsort(lengths, axis=None)[: 4 * BEAM].tolist()
         children: dict[tuple[int, ...], tuple[int, int]] = {}

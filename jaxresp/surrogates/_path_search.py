@@ -16,7 +16,7 @@ import numpy as np
 
 from ..symbolic._edits import simplifications
 from ..symbolic._tree import SUM, Node, add, is_polynomial, sites, terms_of, variable
-from ._path_prior import system_price
+from ._path_prior import system_penalty
 from ._path_proposals import proposals
 from ._paths import SLACKS, STILL, PathFit, Paths, System
 
@@ -127,7 +127,7 @@ class PathSearch:
         ):
             fit = self.paths.fit(system, path)
             self.work += fit.work if fit else 0
-            self.fits[key] = fit and Ranked(fit.misfit + system_price(fit.trees, self.paths), fit)
+            self.fits[key] = fit and Ranked(fit.misfit + system_penalty(fit.trees, self.paths), fit)
         return self.fits.get(key)
 
     def _expand(self, fit: PathFit) -> None:
@@ -139,11 +139,11 @@ class PathSearch:
         fresh = [[own for own in queue if _key(own) not in self.fits][:PROPOSALS] for queue in systems]
         for system in filter(None, itertools.chain(*itertools.zip_longest(*fresh))):
             self._try(system, fit.path)
-        price = system_price(fit.trees, self.paths)
+        penalty = system_penalty(fit.trees, self.paths)
         for at, tree in enumerate(fit.trees):
             if not is_polynomial(tree) or any(term.constants for _, term in terms_of(tree)):
                 simpler = [changed(fit.trees, at, own) for own in simplifications(tree) if _reshapes(own, tree)]
-                for system in [own for own in simpler if system_price(own, self.paths) < price][: 2 * PROPOSALS]:
+                for system in [own for own in simpler if system_penalty(own, self.paths) < penalty][: 2 * PROPOSALS]:
                     self._try(system, fit.path)
 
     def _from_quadratics(self, fit: PathFit) -> None:

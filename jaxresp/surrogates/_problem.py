@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from .. import arguments
+from ..arguments import Key
 from ..dynamics import numpy_generator
 from ..fitting import least_squares, multipliers
 from ._surrogate import Record
@@ -24,7 +25,7 @@ MOST_EVIDENCE = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem:
+class FieldProblem:
     """`targets[e] = sum of weights[k] * field(points[first[e] + k])`, plus known terms and noise.
 
     Least squares is biased where an equation's noise is also in its points: in an SDE it would find no drift at
@@ -59,7 +60,7 @@ class Problem:
         """How many independent equations these are worth."""
         return min(len(self) / 2, MOST_EVIDENCE) if self.kind == "flow" else len(self)
 
-    def take(self, equations: Any) -> "Problem":
+    def take(self, equations: Any) -> "FieldProblem":
         """Some of the equations, with only the points that they use."""
         first = self.first[equations]
         edges = np.bincount(first - first[0], minlength=first[-1] - first[0] + 1).cumsum()
@@ -72,13 +73,13 @@ class Problem:
             known=self.known[equations],
         )
 
-    def sample(self, most: int) -> "Problem":
+    def sample(self, most: int) -> "FieldProblem":
         """At most about `most` equations, in runs that are spread over the record."""
         if len(self) <= most:
             return self
         return self.take(np.flatnonzero(np.arange(len(self)) // 64 * most % len(self) < most))
 
-    def chunks(self) -> Iterator[tuple[slice, "Problem"]]:
+    def chunks(self) -> Iterator[tuple[slice, "FieldProblem"]]:
         """Parts whose points are few enough to stay in the cache."""
         length = max(16, CHUNK * len(self) // len(self.points))
         for start in range(0, len(self), length):
@@ -123,7 +124,7 @@ class Problem:
         states = self.instruments(self.points)
         return states, evaluate(pilot, states) + self.residuals(pilot)
 
-    def multipliers(self, key: Any, draws: int) -> np.ndarray:
+    def multipliers(self, key: Key, draws: int) -> np.ndarray:
         """`[draw, block]`, for a wild bootstrap over blocks that are longer than the overlap of equations."""
         block = 1 if self.kind == "map" else 8 if self.kind == "sde" and not self.blurred else 32
         blocks = max(len(self) // block, min(len(self), 32))

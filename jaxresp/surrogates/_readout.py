@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..fitting import folds, lasso, lasso_path
-from ._design import Design, Features, Normal
-from ._problem import Field, Problem, evaluate
+from ._design import FeatureDesign, Features, Normal
+from ._problem import Field, FieldProblem, evaluate
 from ._scatter import Scatter
 
 # From a variable's place, its normal equations, and draws of their noise `[draw, term]`, to `[1 + draw, term]`.
@@ -16,7 +16,7 @@ Solver = Callable[[int, Normal, np.ndarray], np.ndarray]
 # Per row, for features of about unit size. Below the least, the weights would amplify float32's rounding.
 PENALTIES = np.geomspace(10, 1e-11, 25)
 # What a fit pays for each degree of freedom. Akaike's 2 is too little when a few rows are far out.
-FREEDOM_COST = 3.0
+DOF_PENALTY = 3.0
 MOST_TRIAL_ROWS = 20_000
 # Weights need a Gram matrix for each variable. They are used for up to this many terms, where the logarithm of the
 # noise's size varies by more than this.
@@ -25,9 +25,9 @@ MOST_WEIGHTED, EVEN = 400, 0.1
 ROUNDING = 2e-5
 
 
-def fit_readout(problem: Problem, features: Features, solve: Solver, multipliers: np.ndarray) -> np.ndarray:
+def fit_readout(problem: FieldProblem, features: Features, solve: Solver, multipliers: np.ndarray) -> np.ndarray:
     """`[1 + draw, variable, term]`. Rows count for less where a first fit finds more noise."""
-    design, sizes = Design(problem, features), None
+    design, sizes = FeatureDesign(problem, features), None
     normals = design.normals()
     weights = solved(design, normals, solve)
     if problem.kind != "flow" and design.terms <= MOST_WEIGHTED:
@@ -42,7 +42,7 @@ def fit_readout(problem: Problem, features: Features, solve: Solver, multipliers
     return solved(design, normals, solve, np.tensordot(multipliers, design.scores(residuals, multipliers.shape[1]), 1))
 
 
-def _noise_sizes(problem: Problem, field: Field) -> np.ndarray | None:
+def _noise_sizes(problem: FieldProblem, field: Field) -> np.ndarray | None:
     """`[equation, variable]`, or None where the noise is too even for weights to be worth their cost."""
     scatter, spreads = Scatter.fit(problem.sample(MOST_TRIAL_ROWS), field, np.empty((0, 0)))
     if scatter.uniform:
@@ -53,7 +53,9 @@ def _noise_sizes(problem: Problem, field: Field) -> np.ndarray | None:
     return np.where(uneven, sizes, 1) if uneven.any() else None
 
 
-def solved(design: Design, normals: dict[int, Normal], solve: Solver, noise: np.ndarray | None = None) -> np.ndarray:
+def solved(
+    design: FeatureDesign, normals: dict[int, Normal], solve: Solver, noise: np.ndarray | None = None
+) -> np.ndarray:
     """`[1 + draw, variable, term]`, for `noise[draw, variable, instrument]`."""
     weights = np.zeros((1 + (0 if noise is None else len(noise)), design.problem.targets.shape[1], design.terms))
     for at, normal in normals.items():
@@ -63,13 +65,13 @@ def solved(design: Design, normals: dict[int, Normal], solve: Solver, noise: np.
     return weights
 
 
-def held_out_errors(problem: Problem, candidates: Sequence[Features], solve: Solver) -> np.ndarray:
+def held_out_errors(problem: FieldProblem, candidates: Sequence[Features], solve: Solver) -> np.ndarray:
     """`[candidate]`: the logarithm of the mean square error on held-out equations, averaged over the variables."""
     problem = problem.sample(MOST_TRIAL_ROWS)
     fold, errors = folds(len(problem), 4), []
     fitting, held = problem.take(np.flatnonzero(fold > 0)), problem.take(np.flatnonzero(fold == 0))
     for features in candidates:
-        design = Design(fitting, features)
+        design = FeatureDesign(fitting, features)
         field = field_of(features, solved(design, design.normals(), solve)[0])
         errors.append(np.log(held.errors(field)[problem.record.driven] + ROUNDING**2).mean())
     return np.array(errors)
@@ -93,8 +95,8 @@ def ridge_solver(free: int, penalty: float | None = None) -> Solver:
         plain, along = crosses[:, :free] @ inverse, (crosses[:, free:] - crosses[:, :free] @ shared) @ axes
         grid = gram[0, 0] * (PENALTIES if penalty is None else np.array([max(penalty, 1e-13)]))[:, None]
         explained = plain[0] @ crosses[0, :free] + (along[0] ** 2 * (values + 2 * grid) / (values + grid) ** 2).sum(1)
-        freedom = free + (values / (values + grid)).sum(axis=1)
-        curved = along / (values + grid[_least_risk(normal, normal.square - explained, freedom)]) @ axes.T
+        dof = free + (values / (values + grid)).sum(axis=1)
+        curved = along / (values + grid[_least_risk(normal, normal.square - explained, dof)]) @ axes.T
         return np.hstack([plain - curved @ shared.T, curved])
 
     return solve
@@ -125,7 +127,7 @@ def lasso_draws(normal: Normal, shifts: np.ndarray, penalties: np.ndarray, start
     return lasso(normal.gram, (normal.cross + shifts).T, penalties, np.tile(start[:, None], len(shifts))).T
 
 
-def _least_risk(normal: Normal, errors: np.ndarray, freedom: np.ndarray) -> int:
+def _least_risk(normal: Normal, errors: np.ndarray, dof: np.ndarray) -> int:
     """Generalised cross-validation."""
-    left = (1 - FREEDOM_COST / 2 * freedom / normal.rows).clip(1e-6)
+    left = (1 - DOF_PENALTY / 2 * dof / normal.rows).clip(1e-6)
     return int(np.argmin(np.maximum(errors, 1e-13 * normal.square) / left**2))

@@ -10,14 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust, Key
+from ..arrays import Array, namespace
 from ..dynamics import numpy_generator
 from ..errors import InputError
-from ..series import Series, as_series, usable, window_rows
-from ._motion import AbstractFieldModel, Motion, Weights
+from ..series import Series, SeriesLike, as_series, usable, window_rows
+from ._field_model import AbstractFieldModel
+from ._motion import Motion, Weights
 from ._network import affine, gains_for, gentlest
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._readout import field_of, fit_readout, held_out_errors, lasso_solver, ridge_solver
-from ._specification import Adjust, specify
+from ._specification import specify
 from ._surrogate import Record, sampled
 
 READOUTS = {"ridge": ridge_solver, "lasso": lasso_solver}
@@ -25,9 +28,9 @@ RADIUS = 0.8
 # Recurrence is used unasked only where it lowers the held-out error by this share.
 WORTHWHILE = 0.02
 MOST_UNITS = 5000
-FEWEST_ROWS, MOST_ECHO_TRIALS, MOST_TRIAL_UNITS = 20, 5000, 64
-# The echoes of a record are held in memory, so only the start of a longer record is used.
-MOST_ECHOES = 2**25
+FEWEST_ROWS, MOST_RECURRENT_TRIALS, MOST_TRIAL_UNITS = 20, 5000, 64
+# The activations of a record are held in memory, so only the start of a longer record is used.
+MOST_ACTIVATIONS = 2**25
 
 
 class Units(NamedTuple):
@@ -40,9 +43,9 @@ class Units(NamedTuple):
     biases: Any
     ring: Any  # [unit], or None without recurrence
 
-    def __call__(self, states: Any) -> Any:
+    def __call__(self, states: Array) -> Array:
         """The units, for states that hold the rows and then, with recurrence, the units of the step before."""
-        xp, width = jnp if isinstance(states, jax.Array) else np, len(self.weights)
+        xp, width = namespace(states), len(self.weights)
         drive = affine(states[..., :width], self.weights, self.biases)
         return xp.tanh(drive if self.ring is None else drive + self.ring * xp.roll(states[..., width:], 1, axis=-1))
 
@@ -67,7 +70,7 @@ class Reservoir(AbstractFieldModel):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         units: int = 50,
         recurrent: bool | str = "auto",
@@ -80,7 +83,7 @@ class Reservoir(AbstractFieldModel):
         inputs: Iterable[str] = (),
         draws: int = 48,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "Reservoir":
         """Draw the units, and fit a readout of them and of the rows themselves.
 
@@ -116,7 +119,11 @@ class Reservoir(AbstractFieldModel):
         chosen = _tuned(problem, series, Units(weights, biases, ring), gains, recurrent is True)
         features, hidden = chosen.features, 0
         if chosen.ring is not None:
-            problem, features, hidden = _echoed(problem, series, chosen, MOST_ECHOES // count), _with_constant, count
+            problem, features, hidden = (
+                _with_activations(problem, series, chosen, MOST_ACTIVATIONS // count),
+                _with_constant,
+                count,
+            )
         wild = problem.multipliers(key, draws)
         readouts = fit_readout(problem, features, solve, wild)
         linear = lambda points: readouts[0, :, 0] + points @ readouts[0, :, 1:].T
@@ -132,7 +139,7 @@ class Reservoir(AbstractFieldModel):
     def lags(self) -> int:
         return len(self.units.weights) // len(self.names)
 
-    def field(self, states: Any) -> Any:
+    def field(self, states: Array) -> Array:
         readout, width = self.parameters.field, len(self.units.weights)
         linear = readout[:, 0] + states[..., :width] @ readout[:, 1 : 1 + width].T
         return linear + self.units(states) @ readout[:, 1 + width :].T
@@ -141,27 +148,27 @@ class Reservoir(AbstractFieldModel):
         rows = [self.next_row(state, noise), state[: len(self.units.weights) - len(self.names)]]
         return jnp.concatenate([*rows, self.units(self.motion.inside(jnp.asarray(state)))] if self.recurrent else rows)
 
-    def lift(self, visible: Any) -> Any:
+    def lift(self, visible: Array) -> Array:
         """A start has been at rest for as long as the model remembers."""
         rows = AbstractFieldModel.lift(self, visible)
         if not self.recurrent:
             return rows
-        xp, echoes = jnp if isinstance(rows, jax.Array) else np, 0 * rows @ self.units.weights
+        xp, activations = namespace(rows), 0 * rows @ self.units.weights
         for _ in range(100):
-            echoes = self.units(xp.hstack([rows, echoes]))
-        return xp.hstack([rows, echoes])
+            activations = self.units(xp.hstack([rows, activations]))
+        return xp.hstack([rows, activations])
 
     def predict(self, past: np.ndarray) -> np.ndarray:
         """With recurrence, `past` is whole states, or else windows that follow each other in time."""
         if self.recurrent and np.shape(past)[1] == len(self.units.weights):
-            echoes = _echoes(self.units, past, np.arange(len(past)) == 0)
-            past = np.hstack([past, np.pad(echoes[:-1, len(self.units.weights) :], [(1, 0), (0, 0)])])
+            activations = _activations(self.units, past, np.arange(len(past)) == 0)
+            past = np.hstack([past, np.pad(activations[:-1, len(self.units.weights) :], [(1, 0), (0, 0)])])
         return AbstractFieldModel.predict(self, past)
 
 
-def _tuned(problem: Problem, series: Series, units: Units, gains: Sequence[float], insist: bool) -> Units:
+def _tuned(problem: FieldProblem, series: Series, units: Units, gains: Sequence[float], insist: bool) -> Units:
     """The units at the gentlest gain that does well on held-out rows, with their ring if it helps or is asked for."""
-    if units.ring is not None and len(_settled(problem, series, units, MOST_ECHO_TRIALS)[1]) < FEWEST_ROWS:
+    if units.ring is not None and len(_settled(problem, series, units, MOST_RECURRENT_TRIALS)[1]) < FEWEST_ROWS:
         if insist:
             raise InputError("The record's runs are too short for recurrent units to forget their start.")
         units = units._replace(ring=None)
@@ -172,7 +179,7 @@ def _tuned(problem: Problem, series: Series, units: Units, gains: Sequence[float
     error = lambda problem, features: held_out_errors(problem, [features], ridge_solver(1 + width))[0]
     within, without = np.full((2, len(gains)), np.inf)
     for at, trial in enumerate(map(few.times, gains)):
-        rows = problem if units.ring is None else _echoed(problem, series, trial, MOST_ECHO_TRIALS)
+        rows = problem if units.ring is None else _with_activations(problem, series, trial, MOST_RECURRENT_TRIALS)
         if units.ring is not None:
             within[at] = error(rows, _with_constant)
         if not insist:
@@ -182,7 +189,7 @@ def _tuned(problem: Problem, series: Series, units: Units, gains: Sequence[float
     return units.times(gentlest(problem, gains, without))._replace(ring=None)
 
 
-def _settled(problem: Problem, series: Series, units: Units, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _settled(problem: FieldProblem, series: Series, units: Units, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Of the first `most` windows: whether each begins a run, and those in which the units have forgotten that."""
     rows = window_rows(series, problem.lags)[:most]
     fresh, at = np.diff(rows, prepend=-2) > 1, np.arange(len(rows))
@@ -190,10 +197,10 @@ def _settled(problem: Problem, series: Series, units: Units, most: int) -> tuple
     return fresh, np.flatnonzero(age >= max(2, min(np.log(0.01) / np.log(abs(units.ring[0])), np.median(age))))
 
 
-def _echoed(problem: Problem, series: Series, units: Units, most: int) -> Problem:
+def _with_activations(problem: FieldProblem, series: Series, units: Units, most: int) -> FieldProblem:
     """The problem whose points are each window and the units that it leads to, of which the readout is linear."""
     fresh, kept = _settled(problem, series, units, most)
-    points, starts = _echoes(units, problem.points[: len(fresh)], fresh), sampled(kept)
+    points, starts = _activations(units, problem.points[: len(fresh)], fresh), sampled(kept)
     states = np.hstack([problem.points[starts], points[starts - 1, len(units.weights) :]])
     record = dataclasses.replace(problem.record, states=states, rows=len(kept))
     return dataclasses.replace(problem, record=record, points=points).take(kept)
@@ -203,7 +210,7 @@ def _with_constant(points: np.ndarray) -> np.ndarray:
     return np.hstack([np.ones((len(points), 1)), points])
 
 
-def _echoes(units: Units, past: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+def _activations(units: Units, past: np.ndarray, fresh: np.ndarray) -> np.ndarray:
     """Each window, and the units after it. They begin from zero where a run is `fresh`."""
     floats = functools.partial(np.asarray, dtype=jax.dtypes.canonicalize_dtype(float))
     return np.asarray(_scan(jax.tree.map(floats, units), floats(past), fresh))

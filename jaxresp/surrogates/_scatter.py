@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..fitting import Dictionary, block_sums, ridge, select_terms
-from ._problem import Field, Problem, evaluate
+from ..arrays import Array
+from ..fitting import Dictionary, block_sums, least_squares, ridge, select_terms
+from ._problem import Field, FieldProblem, evaluate
 
 # No state's noise is more than this many times above or below the typical size.
 WIDEST = 10.0
@@ -25,7 +26,7 @@ class Scatter(eqx.Module):
     dictionary: Dictionary = eqx.field(static=True)
 
     @classmethod
-    def fit(cls, problem: Problem, field: Field, multipliers: np.ndarray) -> tuple["Scatter", np.ndarray]:
+    def fit(cls, problem: FieldProblem, field: Field, multipliers: np.ndarray) -> tuple["Scatter", np.ndarray]:
         """The noise, and its weights `[1 + draw, variable, term]`: the estimate, then its bootstrap draws."""
         size, driven = len(problem.record.names), problem.record.driven
         if problem.kind == "flow":
@@ -62,7 +63,7 @@ class Scatter(eqx.Module):
         logs = weights[:, 0] if self.uniform else self.dictionary(newest) @ weights.T
         return xp.exp(xp.clip(logs / 2, -np.log(WIDEST), np.log(WIDEST)))
 
-    def __call__(self, weights: Any, newest: Any, noise: Any) -> Any:
+    def __call__(self, weights: Any, newest: Any, noise: Array) -> Array:
         return self.sizes(weights, newest) * (noise @ self.mixing.T)
 
 
@@ -74,7 +75,7 @@ def _candidates(size: int, rows: int) -> Dictionary:
     return powers + Dictionary.polynomial(size, 2, mixed=mixed)
 
 
-def _factors(problem: Problem, field: Field) -> list[tuple[np.ndarray, np.ndarray]]:
+def _factors(problem: FieldProblem, field: Field) -> list[tuple[np.ndarray, np.ndarray]]:
     """Pairs `[equation, variable]` whose outer products sum, on average, to the covariance of one row's noise.
 
     For an SDE this is Ito's identity, `e e' = integral of (e de' + de e') + covariance`, for the path `e` less what
@@ -88,8 +89,8 @@ def _factors(problem: Problem, field: Field) -> list[tuple[np.ndarray, np.ndarra
     degree = 3 if Dictionary.polynomial_length(size, 3) <= min(35, len(problem) / 50) else 1
     before = Dictionary.polynomial(size, degree)(problem.points[problem.first])
     before = np.hstack([before, drifts[problem.first], problem.known])
-    inverse, freedom = ridge(before.T @ before, np.eye(before.shape[1])), max(1 - before.shape[1] / len(problem), 0.5)
-    surprise = lambda values: (values - before @ (inverse @ (before.T @ values))) * driven / freedom**0.5
+    dof_share = max(1 - before.shape[1] / len(problem), 0.5)
+    surprise = lambda values: least_squares(before, values).residuals * driven / dof_share**0.5
     path = lambda rows: surprise(problem.points[start + rows] - problem.points[start])
     later = list(enumerate(problem.weights[1 + problem.blurred :], 1))
     paths = {rows: path(rows) for rows, _ in later}

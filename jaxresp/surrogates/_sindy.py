@@ -9,18 +9,21 @@ import jax
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust, Key
+from ..arrays import Array
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..fitting import Dictionary, Elementary, Term, UserTerm
-from ..series import Scaling, Series, as_series
+from ..series import Scaling, Series, SeriesLike, as_series
+from ._field_model import AbstractFieldModel
 from ._kind import usable_as
-from ._motion import AbstractFieldModel, Motion, Weights
+from ._motion import Motion, Weights
 from ._path_forms import several_forms
-from ._problem import Problem, evaluate
+from ._problem import FieldProblem, evaluate
 from ._readout import field_of, fit_readout
 from ._sindy_paths import refitted_by_shooting
 from ._sparse import SparseSolver, polynomials
-from ._specification import Adjust, specify
+from ._specification import specify
 from ._surrogate import Record
 from ._symbolic_constants import centres_of
 
@@ -49,7 +52,7 @@ class SINDy(AbstractFieldModel):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         degree: int | None = None,
         terms: Terms | Iterable[Terms] = (),
@@ -61,7 +64,7 @@ class SINDy(AbstractFieldModel):
         inputs: Iterable[str] = (),
         draws: int = 100,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "SINDy":
         """Choose terms, and fit them by weighted least squares or, in a flow that was measured with noise, by shooting.
 
@@ -97,14 +100,14 @@ class SINDy(AbstractFieldModel):
         return cls.of(problem, dictionary, weights, wild)
 
     @classmethod
-    def rough(cls, problem: Problem) -> "SINDy":
+    def rough(cls, problem: FieldProblem) -> "SINDy":
         """The default fit, by regression alone and without draws, for a search to begin from."""
         dictionary, none = polynomials(problem), problem.multipliers(None, 0)
         solver = functools.partial(SparseSolver, selection="likelihood", penalty=None, prune=True)
         return cls.of(problem, dictionary, _weak_fit(problem, dictionary, solver, none), none)
 
     @classmethod
-    def of(cls, problem: Problem, dictionary: Dictionary, weights: np.ndarray, multipliers: np.ndarray) -> "SINDy":
+    def of(cls, problem: FieldProblem, dictionary: Dictionary, weights: np.ndarray, multipliers: np.ndarray) -> "SINDy":
         """The system with these `weights[1 + draw, variable, term]`."""
         divides = dictionary.shifted(np.ones(problem.points.shape[1])) > 0
         used = _simulated(dictionary, weights, problem.kind, divides)
@@ -113,7 +116,7 @@ class SINDy(AbstractFieldModel):
         motion, spreads = Motion.fit(problem, field, multipliers)
         return cls(problem.record, *Weights(weights, spreads).split(), motion, dictionary)
 
-    def field(self, states: Any) -> Any:
+    def field(self, states: Array) -> Array:
         return self.dictionary(states, self.scaling) @ self.parameters.field.T
 
     def equations(self) -> "Equations":
@@ -158,7 +161,7 @@ class SINDy(AbstractFieldModel):
 
 
 def _weak_fit(
-    problem: Problem, dictionary: Dictionary, solver: Callable[..., SparseSolver], multipliers: np.ndarray
+    problem: FieldProblem, dictionary: Dictionary, solver: Callable[..., SparseSolver], multipliers: np.ndarray
 ) -> np.ndarray:
     scaling = problem.record.scaling
     solve = solver(problem, dictionary, _shifts(scaling, problem.lags, problem.kind))

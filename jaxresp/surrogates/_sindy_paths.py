@@ -9,7 +9,7 @@ from ._path_forms import SEARCH_ROWS, Forms, suits_shooting
 from ._path_search import PathSearch
 from ._path_terms import as_trees, dictionary_terms, usual_degree
 from ._paths import Paths
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._sensor_noise import NOISE_FREE
 from ._symbolic_constants import Frame, centres_of
 
@@ -20,7 +20,7 @@ MOST_SLACK = 1e-2
 
 def refitted_by_shooting(
     series: Series,
-    problem: Problem,
+    problem: FieldProblem,
     dictionary: Dictionary,
     weights: np.ndarray,
     degree: int | None,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..fitting import Dictionary, Selection, ridge
 from ._design import RESOLUTION, Normal
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._readout import lasso_draws, lasso_fits
 
 MOST_TERMS = {5: 130, 3: 300, 2: 1000}
@@ -22,13 +22,13 @@ MOST_DROPPED = 130
 # the record, unless the fit is closer than that.
 FINEST = {"map": 0.0, "sde": 5e-3, "flow": 7e-3}
 # About what a term must explain to be selected, in variances of the noise.
-PRICE = 18
+TERM_PENALTY = 18
 # Without instruments, terms can gain a little by cancelling each other's measurement noise. Counting no more
 # equations than this makes each term of such a flow explain a tenth of what is left.
 MOST_UNINSTRUMENTED = 200
 
 
-def polynomials(problem: Problem, degree: int | None = None) -> Dictionary:
+def polynomials(problem: FieldProblem, degree: int | None = None) -> Dictionary:
     """Polynomials of the newest row, by default of the highest degree that the record supports, and the older rows."""
     size, linear = len(problem.record.names), Dictionary.polynomial(problem.points.shape[1], 1)
     if degree is not None:
@@ -39,7 +39,7 @@ def polynomials(problem: Problem, degree: int | None = None) -> Dictionary:
     return linear + Dictionary.polynomial(size, next(filter(fits, MOST_TERMS), 1)) + powers
 
 
-def cautious(normal: Normal, problem: Problem) -> Normal:
+def cautious(normal: Normal, problem: FieldProblem) -> Normal:
     """The sums as selection sees them, with the errors that more rows would not reduce counted as noise."""
     if problem.kind == "map":
         return normal
@@ -48,7 +48,7 @@ def cautious(normal: Normal, problem: Problem) -> Normal:
     systematic = min(
         4 * max(left - RESOLUTION * normal.square, 0), FINEST[problem.kind] ** 2 * max(normal.square - left, 0)
     )
-    return normal._replace(square=normal.square + systematic * rows / PRICE, rows=rows)
+    return normal._replace(square=normal.square + systematic * rows / TERM_PENALTY, rows=rows)
 
 
 def search(normal: Normal, degrees: np.ndarray, kept: np.ndarray) -> Selection:
@@ -70,7 +70,7 @@ def search(normal: Normal, degrees: np.ndarray, kept: np.ndarray) -> Selection:
 class SparseSolver:
     """The solver of a `SINDy` fit. Every bootstrap draw chooses its own terms."""
 
-    problem: Problem
+    problem: FieldProblem
     dictionary: Dictionary
     shifts: np.ndarray  # [state]: how far the record's mean is from the point about which terms are written
     selection: str

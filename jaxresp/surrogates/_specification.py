@@ -1,22 +1,21 @@
 """What every surrogate first reads from a record: what to take out of it, its kind, and its lag order."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import chdtri
 
+from ..arguments import Adjust
 from ..errors import InputError
 from ..fitting import Dictionary, choose_lags
 from ..preparation import prepare
 from ..preparation._options import NOTHING, Steps, steps_of
 from ..series import Scaling, Series
 from ._kind import NO_TERMS, PolynomialFit, choose_problem
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._sensor_noise import noise_free
 from ._stencils import roughness
-
-Adjust = str | bool | Mapping[str, object] | None
 
 # A record counts as deterministic while noise is under this share of each variable's variance. A cycle in more noise
 # is taken for a season, since an undamped oscillation that is seen through noise cannot be told from one.
@@ -27,7 +26,7 @@ LEVEL = 1e-3
 
 def specify(
     series: Series, lags: int | str, inputs: Iterable[str], kind: str, adjust: Adjust, extra: Dictionary = NO_TERMS
-) -> tuple[Series, Problem]:
+) -> tuple[Series, FieldProblem]:
     """The record to fit, and its equations. With `lags="auto"`, a flow or an SDE has one lag."""
     inputs, automatic = [inputs] if isinstance(inputs, str) else list(inputs), isinstance(lags, str) and lags == "auto"
     first = 1 if automatic else lags
@@ -86,7 +85,7 @@ def _is_quiet(series: Series) -> bool:
     return bool((roughness(series, Scaling.of(series.values).apply(series.values), 4) / 70 < DETERMINISTIC).all())
 
 
-def _lag_order(series: Series, problem: Problem, kind: str, extra: Dictionary) -> int:
+def _lag_order(series: Series, problem: FieldProblem, kind: str, extra: Dictionary) -> int:
     """The order of the best vector autoregression, if a polynomial map needs those lags too (by BIC), or else 1."""
     inputs = problem.record.inputs
     if (order := choose_lags(series, inputs=inputs)) == 1:

@@ -1,25 +1,24 @@
 """Whether a fitted field holds together beyond the record's range, where a rollout replaces it by its mean slope."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import expm
 
 from ..findings import Finding
 from ..fitting import instability
-
-if TYPE_CHECKING:
-    from ._motion import AbstractFieldModel
+from ._motion import Motion
+from ._problem import Field
+from ._surrogate import AbstractSurrogate
 
 PATHS, MOST_SUBSTEPS = 256, 512
 # In standard units.
 BLOWN_UP = 1e3
 
 
-def field_cautions(model: "AbstractFieldModel", steps: int) -> tuple[str, ...]:
+def field_cautions(model: AbstractSurrogate, motion: Motion, field: Field, steps: int) -> tuple[str, ...]:
     """A sentence if the mean slope is unstable, or else if the fitted field's own paths blow up within `steps` rows."""
-    motion, size = model.motion, len(model.names)
+    size = len(model.names)
     width = model.lags * size
     slope = np.asarray(motion.slope, float)[:, :width] * model.record.driven[:, None]
     if motion.kind != "map":
@@ -27,7 +26,7 @@ def field_cautions(model: "AbstractFieldModel", steps: int) -> tuple[str, ...]:
     if (found := instability(slope, steps)) or motion.kind == "flow" or model.record.states.shape[1] > width:
         return found
     steps = min(steps, MOST_SUBSTEPS // motion.substeps)
-    lost = _blown_up(model, steps)
+    lost = _blown_up(model, motion, field, steps)
     if not lost.any():
         return ()
     text = (
@@ -37,16 +36,16 @@ def field_cautions(model: "AbstractFieldModel", steps: int) -> tuple[str, ...]:
     return (Finding("blows_up", text),)
 
 
-def _blown_up(model: "AbstractFieldModel", steps: int) -> np.ndarray:
+def _blown_up(model: AbstractSurrogate, motion: Motion, field: Field, steps: int) -> np.ndarray:
     """`[path]`, for paths from the record's states on which nothing replaces the field."""
-    motion = dataclasses.replace(model.motion, bounds=np.array([-BLOWN_UP, BLOWN_UP]))
+    motion = dataclasses.replace(motion, bounds=np.array([-BLOWN_UP, BLOWN_UP]))
     states, size = np.array(model.record.states[:PATHS], float), len(model.names)
     generator, lost, driven = np.random.default_rng(0), np.zeros(len(states), bool), model.record.driven
     with np.errstate(all="ignore"):
         for _ in range(steps):
             older = states[:, :-size].copy()
             for noise in generator.standard_normal((motion.substeps, len(states), size)):
-                states[:, :size] = motion.substep(model.field, model.parameters.scatter, states, noise)
+                states[:, :size] = motion.substep(field, model.parameters.scatter, states, noise)
             states[:, size:] = older
             states[:, :size][:, ~driven] = generator.standard_normal((len(states), (~driven).sum()))
             lost |= ~(np.abs(states) < BLOWN_UP).all(axis=1)

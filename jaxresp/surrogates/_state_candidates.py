@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ._state_record import Segments, Signals
-from ._state_training import Candidate, Split
+from ._state_training import Split, StateCandidate
 from ._subspace import Subspace, coherence_time
 
 LONGEST_WINDOW, MOST_STATES = 32, 24
@@ -46,7 +46,7 @@ def plan(signals: Signals, states: int | None) -> tuple[Subspace, int, list[int]
 
 def candidates(
     subspace: Subspace, split: Split, orders: list[int], generator: np.random.Generator
-) -> Iterator[Candidate]:
+) -> Iterator[StateCandidate]:
     """For each order, units that see the inputs and units that do not, from a linear start and from a curved one."""
     inputs, rows = len(subspace.direct), len(subspace.signals.age)
     units = 8 if rows < 3000 else 12 if inputs else 16
@@ -62,7 +62,7 @@ def candidates(
         equations = subspace.equations(count, subspace.useful_units(inner, units) if curved else inner, curved)
         linear = np.array(equations.linear)
         linear[:count, :count] *= ~adding[:count]
-        yield Candidate.begin(equations._replace(linear=linear), split)
+        yield StateCandidate.begin(equations._replace(linear=linear), split)
 
 
 def split_of(segments: Segments, subspace: Subspace, rows: int, states: int, holds_out: bool) -> Split:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..fitting import least_squares
 from ._state_equations import StateEquations
-from ._state_training import FINEST, Candidate
+from ._state_training import FINEST, StateCandidate
 
 # The ratios of noise in the states to noise in the outputs that are tried, in variance, and the rows that judge them.
 RATIOS, TRIAL_PATHS, TRIAL_ROWS = np.geomspace(1e-6, 1e8, 15), 32, 128
@@ -22,7 +22,7 @@ class Disturbances(NamedTuple):
     outputs: np.ndarray  # [..., output]: of the sensors
 
     @classmethod
-    def fit(cls, fit: Candidate) -> "Disturbances":
+    def fit(cls, fit: StateCandidate) -> "Disturbances":
         """The split of the errors between the states and the sensors that has the highest likelihood."""
         equations, (segments, _, _), (states, errors) = fit.fitted, fit.split, fit.run()
         sizes = np.sqrt((errors**2).sum(axis=(0, 1)) / segments.seen.sum(axis=(0, 1))) + FINEST
@@ -44,7 +44,7 @@ class Disturbances(NamedTuple):
         return cls(tried.states[best, 0] * scales[best] ** 0.5, (sizes * scales[best] ** 0.5).clip(FINEST / 100))
 
 
-class Filtered(NamedTuple):
+class FilterOutput(NamedTuple):
     states: np.ndarray  # [..., state]: one row after the last
     predictions: np.ndarray  # [..., row, output]: each from the rows before it
     squares: np.ndarray  # [..., row]: of the whitened innovations
@@ -58,7 +58,7 @@ def kalman_filter(
     covariance: np.ndarray,
     inputs: np.ndarray,
     outputs: np.ndarray,
-) -> Filtered:
+) -> FilterOutput:
     """The extended Kalman filter over `outputs[..., row, output]`, in which NaN is missing."""
     size, rows = equations.states, outputs.shape[-2]
     nudges, identity = NUDGE * np.eye(size + 1, size, -1), np.eye(outputs.shape[-1])
@@ -82,7 +82,7 @@ def kalman_filter(
             kept, gain = slopes(moved) @ (np.eye(size) - gain @ sensing), slopes(moved) @ gain
             covariance = kept @ covariance @ kept.mT + gain @ sensors @ gain.mT
             states, covariance = moved[..., 0, :], covariance + noise.states[..., None] ** 2 * np.eye(size)
-    return Filtered(states, predictions, squares, log_determinants)
+    return FilterOutput(states, predictions, squares, log_determinants)
 
 
 class InputProcess(NamedTuple):

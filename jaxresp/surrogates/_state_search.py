@@ -11,7 +11,7 @@ from .. import parallel
 from ..errors import NumericalError
 from ._state_candidates import candidates, plan, split_of
 from ._state_record import Segments, Signals
-from ._state_training import FINEST, Candidate, Split
+from ._state_training import FINEST, Split, StateCandidate
 
 # A further state must lower the held-out mean square error by the first share, plus the second number over that of
 # the record's independent values, as in Akaike's criterion.
@@ -48,7 +48,7 @@ PEERS, SHORT = Stage(0, 0, (1, 4, math.inf, math.inf, math.inf), 15, 0.6), 16_00
 PEER_ERROR, MADE_UP = 2.5, 1.4
 
 
-def search(signals: Signals, states: int | None, generator: np.random.Generator, brief: bool = False) -> Candidate:
+def search(signals: Signals, states: int | None, generator: np.random.Generator, brief: bool = False) -> StateCandidate:
     """The candidate that best simulates held-out pieces, trained at last on those too, unless the search is `brief`."""
     subspace, length, orders = plan(signals, states)
     segments, stages = Segments.of(signals, length), STAGES[: 2 if brief else None]
@@ -74,7 +74,7 @@ def search(signals: Signals, states: int | None, generator: np.random.Generator,
     return _distilled(field[0], [*(own for own in field if own.equations.states == order), *peers])
 
 
-def _distilled(best: Candidate, peers: list[Candidate]) -> Candidate:
+def _distilled(best: StateCandidate, peers: list[StateCandidate]) -> StateCandidate:
     """`best`, unless it makes up its response to other inputs. Then one that is trained on the peers' median as well.
 
     Where a short record leaves the response open, the median of several fits is far closer than any one of them.
@@ -101,13 +101,13 @@ def _distilled(best: Candidate, peers: list[Candidate]) -> Candidate:
     return taught if math.isfinite(student.error + taught.error) else best
 
 
-def _errors(field: list[Candidate], segments: Segments) -> np.ndarray:
+def _errors(field: list[StateCandidate], segments: Segments) -> np.ndarray:
     """`[candidate, piece, row, output]`, in runs that are as long as the record's."""
     found = [segments.run(own.equations, own.weights, own.nodes, segments.follows)[1] for own in field]
     return np.nan_to_num(found, nan=BLOWN_UP).clip(-BLOWN_UP, BLOWN_UP)
 
 
-def _raced(field: list[Candidate], stage: Stage, advance: Callable[[int], object]) -> list[Candidate]:
+def _raced(field: list[StateCandidate], stage: Stage, advance: Callable[[int], object]) -> list[StateCandidate]:
     """The candidates that survive a stage. Large models take fewer steps, so that the time is bounded."""
     values, rounds = field[0].split.segments.seen.size, len(stage.horizons)
     work = values * rounds * sum(len(own.weights) * (len(own.weights) + 100) for own in field)
@@ -124,7 +124,7 @@ def _raced(field: list[Candidate], stage: Stage, advance: Callable[[int], object
     return trained
 
 
-def _risks(field: list[Candidate]) -> np.ndarray:
+def _risks(field: list[StateCandidate]) -> np.ndarray:
     """`[candidate]`: the logarithm of the mean square error to expect under new inputs.
 
     Held-out pieces lie near fitted ones. So the candidates are also run under the record's inputs backwards. If one

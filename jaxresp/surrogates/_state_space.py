@@ -1,7 +1,6 @@
 """`StateSpace`: a nonlinear system with hidden states, fitted by simulation."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,17 +8,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .. import arguments
+from ..arguments import Adjust, Key
 from ..dynamics import numpy_generator
 from ..errors import InputError, NumericalError
 from ..fitting import least_squares
-from ..series import Baseline, Scaling, Series, as_series, usable
-from ._specification import Adjust, adjusted
+from ..series import Baseline, Scaling, Series, SeriesLike, as_series, usable
+from ._specification import adjusted
 from ._state_candidates import LONGEST_PIECE, MOST_STATES
 from ._state_equations import Array, StateEquations
-from ._state_filter import Disturbances, Filtered, InputProcess, kalman_filter
+from ._state_filter import Disturbances, FilterOutput, InputProcess, kalman_filter
 from ._state_record import Segments, Signals
 from ._state_search import search
-from ._state_training import Candidate
+from ._state_training import StateCandidate
 from ._surrogate import AbstractSurrogate, Record, sampled
 
 LEAST_ROWS, LEAST_RUN, MOST_VARIABLES = 200, 16, 12
@@ -44,13 +44,13 @@ class StateSpace(AbstractSurrogate):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         inputs: Iterable[str] = (),
         states: int | str = "auto",
         draws: int = 100,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "StateSpace":
         """Minimise the error of simulated paths, by multiple shooting from a subspace (N4SID) estimate.
 
@@ -72,7 +72,7 @@ class StateSpace(AbstractSurrogate):
 
     @classmethod
     def of(
-        cls, series: Series, inputs: Iterable[str], count: int | None, draws: int, key: Any, brief: bool = False
+        cls, series: Series, inputs: Iterable[str], count: int | None, draws: int, key: Key, brief: bool = False
     ) -> "StateSpace":
         """`fit`, for checked arguments. A `brief` fit takes under half the time, and shows whether one is worth it."""
         given, generator = arguments.positions("inputs", inputs, series.names), numpy_generator(key)
@@ -102,7 +102,7 @@ class StateSpace(AbstractSurrogate):
     def noise_size(self) -> int:
         return len(self.names) + self.states
 
-    def free_run(self, series: Any, warm_up: int = WARM_UP) -> Series:
+    def free_run(self, series: SeriesLike, warm_up: int = WARM_UP) -> Series:
         """Simulate the outputs under the inputs of a record, without noise.
 
         Args:
@@ -180,13 +180,10 @@ class StateSpace(AbstractSurrogate):
         hidden = self.regression[0] + visible @ self.regression[1:]
         return hidden.__array_namespace__().concat([visible, hidden, inputs, inputs], axis=1)
 
-    def cautions(self, steps: int) -> tuple[str, ...]:
-        return ()
-
     def __repr__(self) -> str:
         return f"StateSpace({arguments.listed(self.names)}; states={self.states}, fitted to {self.record.rows:,} rows)"
 
-    def _filtered(self, inputs: np.ndarray, outputs: np.ndarray, guesses: int) -> Filtered:
+    def _filtered(self, inputs: np.ndarray, outputs: np.ndarray, guesses: int) -> FilterOutput:
         """The filter over `[window, row, ...]`, from whichever guess of the state ends up fitting best."""
         hidden = np.asarray(self.record.states, float)[:, len(self.names) :][:, : self.states]
         starts = np.vstack([hidden.mean(axis=0), hidden[: guesses - 1]])[:, None] + np.zeros((len(inputs), 1))
@@ -194,7 +191,7 @@ class StateSpace(AbstractSurrogate):
         found = kalman_filter(self.parameters, self.noise, starts, covariance, inputs, outputs)
         costs = (found.squares + found.log_determinants)[..., inputs.shape[1] // 2 :].sum(axis=-1)
         best = np.nan_to_num(costs, nan=np.inf).argmin(axis=0)
-        return Filtered(*(part[best, np.arange(len(best))] for part in found))
+        return FilterOutput(*(part[best, np.arange(len(best))] for part in found))
 
     def _simulated(self, start: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """`[row, output]`, by the compiled simulation: its errors against zeros are minus the outputs."""
@@ -226,7 +223,9 @@ def _checked(signals: Signals, states: int | None) -> Signals:
     return signals
 
 
-def _surroundings(fit: Candidate, signals: Signals, driven: np.ndarray) -> tuple[np.ndarray, InputProcess, np.ndarray]:
+def _surroundings(
+    fit: StateCandidate, signals: Signals, driven: np.ndarray
+) -> tuple[np.ndarray, InputProcess, np.ndarray]:
     """The system's state in each fitted row, the inputs' own process, and the hidden states' regression on a row."""
     segments, hidden = fit.split.segments, fit.run()[0]
     kept = segments.seen.any(axis=-1)

@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Candidate:
+class StateCandidate:
     """Equations in training.
 
     Attributes:
@@ -58,7 +58,7 @@ class Candidate:
     error: float = np.inf
 
     @classmethod
-    def begin(cls, equations: StateEquations, split: Split) -> "Candidate":
+    def begin(cls, equations: StateEquations, split: Split) -> "StateCandidate":
         """The units' prior is about their first weights, since about zero they would shrink before they were of use.
 
         A linear or inner weight that is exactly zero stays so.
@@ -81,7 +81,7 @@ class Candidate:
         """The simulated states and the errors, `[piece, row, ...]`."""
         return self.split.segments.run(self.equations, self.weights, self.nodes, self.joined)
 
-    def on(self, split: Split) -> "Candidate":
+    def on(self, split: Split) -> "StateCandidate":
         """The candidate with more pieces. The states have changed their meaning, so new guesses are translated."""
         old = np.searchsorted(split.segments.first, self.split.segments.first)
         design = np.column_stack([np.ones(len(split.guesses)), split.guesses[:, : self.equations.states]])
@@ -92,7 +92,7 @@ class Candidate:
         moved = dataclasses.replace(moved, lasting=1.0) if split.held.any() else moved
         return moved._joined(split.segments.follows) if split.segments.inputs.size else moved
 
-    def trained(self, steps: int, horizon: float) -> "Candidate":
+    def trained(self, steps: int, horizon: float) -> "StateCandidate":
         """After so many steps on paths of up to `horizon` pieces. Its error is infinite if it fails."""
         own = self if self.shot is None else self._joined(self._predictable(self.shot, horizon))
         with np.errstate(all="ignore"):
@@ -116,7 +116,7 @@ class Candidate:
     def _used(self) -> np.ndarray:
         return self.split.segments.seen & ~self.split.held[:, None, None]
 
-    def _weighted(self) -> "Candidate":
+    def _weighted(self) -> "StateCandidate":
         """With each output's errors scaled for their size, and for how long they last.
 
         A fit that follows a slow disturbance would make both look small, and so weaken the prior that should stop it.
@@ -154,7 +154,7 @@ class Candidate:
                 growth, length = np.eye(len(growth)), 1
         return joined
 
-    def _joined(self, joined: np.ndarray) -> "Candidate":
+    def _joined(self, joined: np.ndarray) -> "StateCandidate":
         """With these joins, except where the longer path would stray from the record."""
         segments, held, _ = self.split
         squares = lambda joined: np.mean(segments.run(self.equations, self.weights, self.nodes, joined)[1] ** 2, (1, 2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..series import Scaling, Series, Windows, window_rows
-from ._problem import Problem, stencil
+from ._problem import FieldProblem, stencil
 from ._surrogate import Record
 
 # The integral over one step, from the rows at its start and after it. The longer rule is of order 3, and spends its
@@ -23,23 +23,23 @@ QUIET, NOISY = 1e-6, 1e-3
 UNRESOLVED = 0.003
 
 
-def map_problem(record: Record, table: Windows) -> Problem:
-    return Problem("map", record, table.past, np.arange(len(table.now)), np.ones(1), table.now, table.known[:, 1:])
+def map_problem(record: Record, table: Windows) -> FieldProblem:
+    return FieldProblem("map", record, table.past, np.arange(len(table.now)), np.ones(1), table.now, table.known[:, 1:])
 
 
-def sde_problem(record: Record, series: Series, blurred: bool = False) -> Problem:
+def sde_problem(record: Record, series: Series, blurred: bool = False) -> FieldProblem:
     """With measurement noise, each equation begins a row earlier, at a point whose error it does not share."""
     rule = FOUR_ROWS if len(window_rows(series, 3 + blurred)) >= 0.85 * record.rows else TRAPEZOID
     weights, step = np.pad(rule, (int(blurred), 0)), np.pad([-1.0, 1.0], (int(blurred), len(rule) - 2))
     return _problem("sde", record, series, weights, step, 1, np.ones(1))
 
 
-def flow_problem(record: Record, series: Series, widest: int = 2**14) -> Problem:
+def flow_problem(record: Record, series: Series, widest: int = 2**14) -> FieldProblem:
     """The weak form: the equation is averaged over a window, and the derivative is moved onto that window."""
     points = np.nan_to_num(record.scaling.apply(series.values)[:, record.driven])
     centres = window_rows(series, 6) - 3
-    jolts = np.abs(stencil(centres - 3, SIXTH_DIFFERENCE, len(points)) @ points)
-    noise = (np.median(jolts, axis=0) / 0.6745) ** 2 if len(jolts) else np.zeros(points.shape[1])
+    differences = np.abs(stencil(centres - 3, SIXTH_DIFFERENCE, len(points)) @ points)
+    noise = (np.median(differences, axis=0) / 0.6745) ** 2 if len(differences) else np.zeros(points.shape[1])
     speed = (roughness(series, points, 1) - 2 * noise).clip(1e-300)
     for width in np.unique(np.geomspace(3, 2**14, 40).round().astype(int).clip(max=widest)).tolist():
         share = (noise * np.sum(np.convolve(_bell(width), OF_STATE) ** 2) / speed).max()
@@ -55,7 +55,7 @@ def flow_problem(record: Record, series: Series, widest: int = 2**14) -> Problem
     problem = _problem("flow", record, series, weights, slopes, stride | 1, probe)
     # Leave out the equations that hold a jump or a spike, but no more than half.
     excess = np.zeros(len(points))
-    excess[centres] = (jolts / (6 * noise**0.5 + UNRESOLVED * speed**0.5)).max(axis=1)
+    excess[centres] = (differences / (6 * noise**0.5 + UNRESOLVED * speed**0.5)).max(axis=1)
     worst = stencil(problem.first, np.ones(len(weights)), len(points)) @ (excess * (excess > 1))
     problem = problem.take(np.flatnonzero(worst <= np.median(worst)))
     return dataclasses.replace(problem, blur=noise * np.sum(slopes**2))
@@ -71,7 +71,7 @@ def roughness(series: Series, points: np.ndarray, order: int, apart: int = 1) ->
 
 def _problem(
     kind: str, record: Record, series: Series, weights: np.ndarray, slopes: np.ndarray, stride: int, probe: Any
-) -> Problem:
+) -> FieldProblem:
     """Equations `slopes @ rows = weights @ field(rows)`, for every `stride`-th stretch of rows."""
     first = window_rows(series, len(weights) - 1)[::stride] - (len(weights) - 1)
     if len(first) < (least := 2 * len(series.names) + 10):
@@ -82,7 +82,7 @@ def _problem(
     points = np.nan_to_num(record.scaling.apply(series.values))
     known = stencil(first, weights, len(points)) @ series.regressors
     targets = stencil(first, slopes, len(points)) @ points
-    return Problem(kind, record, points, first, weights, targets, Scaling.of(known).apply(known), probe)
+    return FieldProblem(kind, record, points, first, weights, targets, Scaling.of(known).apply(known), probe)
 
 
 def _bell(width: int) -> np.ndarray:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import arguments, storage
+from ..arrays import Array
 from ..dynamics import AbstractSystem, Origin
 from ..ensemble import GROUPS, is_traced, namespace
 from ..series import Baseline, Scaling, Series, Windows
@@ -67,7 +68,7 @@ class AbstractSurrogate(AbstractSystem):
     def step(self, state: jax.Array, noise: jax.Array) -> jax.Array:
         return jnp.concatenate([self.next_row(state, noise), state[: -len(self.names)]])
 
-    def lift(self, visible: Any) -> Any:
+    def lift(self, visible: Array) -> Array:
         """A start has been at rest for as long as the model remembers."""
         return namespace(visible).tile(visible, (1, self.lags))
 
@@ -124,12 +125,6 @@ class AbstractSurrogate(AbstractSystem):
     def inputs(self) -> tuple[str, ...]:
         return self.record.inputs
 
-    def cautions(self, steps: int) -> tuple[str, ...]:
-        """Sentences, if the fit is unstable or its own paths blow up within `steps` rows."""
-        from ._stability import field_cautions
-
-        return field_cautions(self, steps)  # type: ignore
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store the model in one file, which `jaxresp.load` reads."""
         storage.save(path, self)
@@ -150,7 +145,7 @@ def sampled(states: np.ndarray, count: int = ORIGINS) -> np.ndarray:
     return states[np.argsort(turns, kind="stable")[:count]]
 
 
-def noise_factor(residuals: np.ndarray, freedom: int) -> np.ndarray:
+def noise_factor(residuals: np.ndarray, dof: int) -> np.ndarray:
     """The symmetric square root of the residuals' covariance, which does not depend on the order of columns."""
-    variances, axes = np.linalg.eigh(residuals.T @ residuals / freedom)
+    variances, axes = np.linalg.eigh(residuals.T @ residuals / dof)
     return axes * np.sqrt(variances.clip(0)) @ axes.T

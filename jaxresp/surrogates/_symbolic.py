@@ -7,20 +7,23 @@ import equinox as eqx
 import numpy as np
 
 from .. import arguments
+from ..arguments import Adjust, Key
+from ..arrays import Array
 from ..dynamics import numpy_generator
 from ..errors import InputError
 from ..findings import Finding
 from ..results import Graph
-from ..series import Series, as_series, screen, window_rows
+from ..series import Series, SeriesLike, as_series, screen, window_rows
 from ..symbolic import Front, Operator
 from ..symbolic._expression import to_sympy
 from ..symbolic._search import Settings
 from ..symbolic._tree import SUM, Node, is_free, is_polynomial, rescaled, shape_of, variables_of, with_constants
 from ..symbolic._values import evaluate
+from ._field_model import AbstractFieldModel
 from ._kind import KINDS, choose_problem, usable_as
-from ._motion import UNBOUNDED, AbstractFieldModel, Motion, Weights
+from ._motion import UNBOUNDED, Motion, Weights
 from ._path_forms import several_forms, suits_shooting
-from ._specification import Adjust, adjusted
+from ._specification import adjusted
 from ._surrogate import Record
 from ._symbolic_constants import Frame, fit_constants
 from ._symbolic_paths import search_flow, spanning
@@ -46,14 +49,14 @@ class Symbolic(AbstractFieldModel):
     shapes: tuple[Node, ...] = eqx.field(static=True)
 
     @classmethod
-    def fit(cls, series: Any, graph: Graph | None = None, **settings: Any) -> "Symbolic":
+    def fit(cls, series: SeriesLike, graph: Graph | None = None, **settings: Any) -> "Symbolic":
         """Find each variable's equation. The settings are those of `search`."""
         return cls.search(series, graph, **settings)[0]
 
     @classmethod
     def search(
         cls,
-        series: Any,
+        series: SeriesLike,
         graph: Graph | None = None,
         *,
         groups: Groups = None,
@@ -67,7 +70,7 @@ class Symbolic(AbstractFieldModel):
         max_size: int | None = None,
         draws: int = 100,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> tuple["Symbolic", dict[str, Front]]:
         """The model, and the front of each driven variable. Every search begins from the terms that `SINDy` finds.
 
@@ -120,7 +123,7 @@ class Symbolic(AbstractFieldModel):
             motion = eqx.tree_at(lambda motion: motion.bounds, motion, edges)
         return cls(problem.record, *Weights(constants, spreads).split(), motion, frame, shapes), fronts
 
-    def field(self, states: Any) -> Any:
+    def field(self, states: Array) -> Array:
         xp = states.__array_namespace__()
         constants = iter(xp.unstack(xp.asarray(self.parameters.field)))
         columns = xp.unstack(self.frame.variables(states), axis=-1)

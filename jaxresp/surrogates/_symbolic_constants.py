@@ -1,17 +1,18 @@
 """The constants of a field of expressions, fitted to the record's own equations, with their bootstrap draws."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ..fitting import least_squares, ridge
 from ..series import Scaling
 from ..symbolic._problem import loosened
 from ..symbolic._tree import Node, terms_of, with_constants
 from ..symbolic._values import evaluate, linearize
 from ._design import Normal
-from ._problem import Problem
+from ._problem import FieldProblem
 from ._readout import fit_readout
 
 # A variable whose mean is more standard deviations than this from zero is written about its mean. A flow may rest
@@ -42,7 +43,7 @@ class Frame(NamedTuple):
     gains: np.ndarray  # [variable]: from an expression's value to the user's units and time
 
     @classmethod
-    def of(cls, problem: Problem, centres: np.ndarray) -> "Frame":
+    def of(cls, problem: FieldProblem, centres: np.ndarray) -> "Frame":
         record, is_map = problem.record, problem.kind == "map"
         lags = problem.points.shape[1] // len(centres)
         offset, scale = record.scaling.offset - centres, record.scaling.scale
@@ -51,7 +52,7 @@ class Frame(NamedTuple):
         units, shifts, stretches = (np.tile(values, lags) for values in (units, offset / units, scale / units))
         return cls(centres, units, shifts, stretches, levels, gains)
 
-    def variables(self, states: Any) -> Any:
+    def variables(self, states: Array) -> Array:
         return self.shifts + self.stretches * states
 
     def field(self, trees: Sequence[Node], states: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ class Frame(NamedTuple):
 
 
 def fit_constants(
-    problem: Problem, frame: Frame, trees: Sequence[Node], multipliers: np.ndarray
+    problem: FieldProblem, frame: Frame, trees: Sequence[Node], multipliers: np.ndarray
 ) -> tuple[list[Node], np.ndarray]:
     """The refitted trees, and all their constants in a row, `[1 + draw, constant]`.
 
@@ -84,7 +85,7 @@ def fit_constants(
 
 
 def _linear_fit(
-    problem: Problem, frame: Frame, trees: list[Node], sample: np.ndarray, multipliers: np.ndarray
+    problem: FieldProblem, frame: Frame, trees: list[Node], sample: np.ndarray, multipliers: np.ndarray
 ) -> list[np.ndarray]:
     """For each tree, `[1 + draw, constant]`."""
 
@@ -121,7 +122,7 @@ def _outermost(tree: Node) -> np.ndarray:
     return np.arange(len(tree.constants)) < len(terms_of(tree))
 
 
-def _moved(tree: Node, wanted: np.ndarray, problem: Problem, frame: Frame) -> Node:
+def _moved(tree: Node, wanted: np.ndarray, problem: FieldProblem, frame: Frame) -> Node:
     """The tree, as far towards these constants as its linearisation holds on the record."""
     inputs = frame.variables(problem.points[:: 1 + len(problem.points) // 20_000]).T
     found, slopes = linearize(tree, inputs)

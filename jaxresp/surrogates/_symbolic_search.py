@@ -19,7 +19,7 @@ from ..symbolic._search import Settings
 from ..symbolic._tree import SUM, Node, add, constant, is_polynomial, multiply, substitute, variable
 from ._design import RESOLUTION
 from ._kind import choose_problem, pilot_field
-from ._problem import Field, Problem, evaluate
+from ._problem import Field, FieldProblem, evaluate
 from ._sindy import SINDy
 from ._stencils import flow_problem
 from ._symbolic_constants import Frame
@@ -39,7 +39,12 @@ class FieldSearch:
     """The searches see the user's own variables, in which laws are short, and the rates in the user's time."""
 
     def __init__(
-        self, series: Series, problem: Problem, parents: np.ndarray, settings: Settings, generator: np.random.Generator
+        self,
+        series: Series,
+        problem: FieldProblem,
+        parents: np.ndarray,
+        settings: Settings,
+        generator: np.random.Generator,
     ) -> None:
         self.series, pilot = series, SINDy.rough(problem)
         self.problem, self.pilot, self.settings, self.generator = problem, pilot, settings, generator
@@ -112,7 +117,9 @@ class FieldSearch:
         bearable = math.sqrt(6 * noise + RESOLUTION / 100 * self.problem.targets[:, at].var()) * self.frame.gains[at]
         return front.best.size > 20 or front.best.error > bearable
 
-    def _round(self, problem: Problem, rough: Field, starts: dict[int, list[Node]], share: float) -> dict[int, Front]:
+    def _round(
+        self, problem: FieldProblem, rough: Field, starts: dict[int, list[Node]], share: float
+    ) -> dict[int, Front]:
         """Search for these variables, in this share of the time that is left. What one saves, the next may use."""
         fronts, (states, values) = {}, problem.pairs(rough)
         scatter = lambda states: self.pilot.motion.scatter.sizes(self.pilot.parameters.scatter, states) + 0 * states
@@ -132,7 +139,7 @@ class FieldSearch:
                 fronts[at] = rejudged(fronts[at], start, rows, settings._replace(deadline=now + span))
         return fronts
 
-    def _regression(self, problem: Problem, at: int, states: np.ndarray, values: np.ndarray) -> Regression:
+    def _regression(self, problem: FieldProblem, at: int, states: np.ndarray, values: np.ndarray) -> Regression:
         frame = self.frame
         inputs = np.ascontiguousarray((frame.variables(states) * frame.units)[:, self.columns[at]].T)
         target = (values[:, at] - frame.levels[at]) * frame.gains[at]
@@ -166,8 +173,8 @@ def choose_kind(series: Series, inputs: list[str], deadline: float, delayed: boo
         return "map" if problem.kind == "sde" and delayed else problem.kind
     if problem.kind == "map":
         residuals = (sample := problem.sample(10_000)).residuals(pilot_field(sample))[:, problem.record.driven]
-        echoes = (residuals[1:] * residuals[:-1]).sum(axis=0) / (residuals**2).sum(axis=0).clip(1e-300)
-        if inputs or np.abs(echoes).min() < 0.1:  # white residuals are the dynamics' own noise
+        correlations = (residuals[1:] * residuals[:-1]).sum(axis=0) / (residuals**2).sum(axis=0).clip(1e-300)
+        if inputs or np.abs(correlations).min() < 0.1:  # white residuals are the dynamics' own noise
             return "map"
     try:
         as_flow = choose_problem(series, kind="flow")
@@ -178,7 +185,7 @@ def choose_kind(series: Series, inputs: list[str], deadline: float, delayed: boo
     return "flow" if search.finds_a_flow() else problem.kind
 
 
-def _narrowed(problem: Problem, series: Series) -> Problem:
+def _narrowed(problem: FieldProblem, series: Series) -> FieldProblem:
     """A flow's equations over short windows: noisier, but each says what the field is at one state."""
     if problem.kind != "flow":
         return problem

@@ -12,15 +12,18 @@ import numpy as np
 import scipy.linalg
 
 from .. import arguments
+from ..arguments import Adjust, Key
+from ..arrays import Array, namespace
 from ..dynamics import numpy_generator
 from ..errors import InputError, NumericalError
 from ..fitting import choose_lags, folds, ridge, train
-from ..series import as_series, usable
+from ..series import SeriesLike, as_series, usable
+from ._field_model import AbstractFieldModel
 from ._kind import choose_problem
-from ._motion import AbstractFieldModel, Motion, Weights
-from ._network import Architecture, Layer, Network
+from ._motion import Motion, Weights
+from ._network import Architecture, Layer, Perceptron
 from ._readout import fit_readout, ridge_solver
-from ._specification import Adjust, adjusted
+from ._specification import adjusted
 from ._surrogate import Record
 
 BATCH = 64
@@ -29,7 +32,7 @@ MOST_WEIGHTS = 50_000_000
 MOST_CHECKED_ROWS = 1024
 
 
-class Model(NamedTuple):
+class NetworkMasks(NamedTuple):
     """What the networks of one ensemble see and predict."""
 
     direct: np.ndarray  # [term]: the terms that reach the output only, through a linear fit
@@ -52,7 +55,7 @@ class Ensembles:
     """Several networks for each of several models. Every array begins `[model, member]`."""
 
     architecture: Architecture
-    networks: Network
+    networks: Perceptron
     tasks: Task
     sound: np.ndarray  # False for a network that diverged
     fold: np.ndarray  # [row]: the member that did not see it
@@ -71,12 +74,12 @@ def train_ensembles(
     known: np.ndarray,
     past: np.ndarray,
     now: np.ndarray,
-    models: list[Model],
+    models: list[NetworkMasks],
     architecture: Architecture,
     members: int,
     steps: int,
     rate: float,
-    key: Any,
+    key: Key,
 ) -> Ensembles:
     """Train all members of all `models` as one batch. Their masks pick from `known`, `past` and `now`.
 
@@ -107,7 +110,9 @@ def train_ensembles(
     return Ensembles(architecture, networks, tasks, sound, fold)
 
 
-def _initial(shape: Architecture, generator: np.random.Generator, members: int, inputs: int, outputs: int) -> Network:
+def _initial(
+    shape: Architecture, generator: np.random.Generator, members: int, inputs: int, outputs: int
+) -> Perceptron:
     """Half of the first units are sharp steps in one input. Soft ones alone find no slope towards a wavy link."""
     network = shape.initial(generator, members, inputs, outputs)
     weights, biases = network.layers[0]
@@ -119,7 +124,7 @@ def _initial(shape: Architecture, generator: np.random.Generator, members: int, 
     return network
 
 
-def _tasks(design: np.ndarray, now: np.ndarray, models: list[Model], fold: np.ndarray, width: int) -> Task:
+def _tasks(design: np.ndarray, now: np.ndarray, models: list[NetworkMasks], fold: np.ndarray, width: int) -> Task:
     table, terms, members = np.hstack([design, now]), design.shape[1], fold.max() + 1
     unseen = np.array([table[fold == member].T @ table[fold == member] for member in range(members)])
     grams, tasks = unseen.sum(axis=0) - unseen, []
@@ -137,17 +142,17 @@ def _tasks(design: np.ndarray, now: np.ndarray, models: list[Model], fold: np.nd
     return jax.tree.map(lambda *leaves: np.stack(leaves), *tasks)
 
 
-def _blinded(network: Network, visible: Any) -> Network:
+def _blinded(network: Perceptron, visible: Array) -> Perceptron:
     """Without the weights from the inputs that it may not see."""
-    xp, (first, *others) = jnp if isinstance(visible, jax.Array) else np, network.layers
+    xp, (first, *others) = namespace(visible), network.layers
     edges = [(0, 0)] * (visible.ndim - 1) + [(1, network.readout.shape[-1] - visible.shape[-1] - 1)]
     first = first._replace(weights=first.weights * visible[..., None, :, None])
-    return Network((first, *others), network.readout * xp.pad(visible, edges, constant_values=1)[..., None, :])
+    return Perceptron((first, *others), network.readout * xp.pad(visible, edges, constant_values=1)[..., None, :])
 
 
 @functools.cache
-def loss_of(architecture: Architecture) -> Callable[[Network, Any, Task], jax.Array]:
-    def loss(network: Network, rows: Any, task: Task) -> jax.Array:
+def loss_of(architecture: Architecture) -> Callable[[Perceptron, Any, Task], jax.Array]:
+    def loss(network: Perceptron, rows: Any, task: Task) -> jax.Array:
         known, past, now, fold = rows
         weights = jnp.hstack([-task.linear, task.targets])
         left = jnp.matmul(jnp.hstack([known, past, now]), weights.T, precision="highest") / task.scale
@@ -170,7 +175,7 @@ class TDNN(AbstractFieldModel):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         lags: int | str = "auto",
         inputs: Iterable[str] = (),
@@ -180,7 +185,7 @@ class TDNN(AbstractFieldModel):
         rate: float = 0.02,
         draws: int = 48,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "TDNN":
         """Train the networks of `neural_granger`, then solve for the best mix of each ensemble's last units.
 
@@ -201,7 +206,9 @@ class TDNN(AbstractFieldModel):
         problem = choose_problem(series, choose_lags(series, lags), inputs, "map")
         record, past, wild = problem.record, problem.points, problem.multipliers(key, draws)
         driven, known = np.flatnonzero(record.driven), np.column_stack([np.ones(len(past)), problem.known])
-        models = [Model(np.ones(known.shape[1], bool), np.ones(past.shape[1], bool), np.array([at])) for at in driven]
+        models = [
+            NetworkMasks(np.ones(known.shape[1], bool), np.ones(past.shape[1], bool), np.array([at])) for at in driven
+        ]
         ensembles = train_ensembles(known, past, problem.targets, models, shape, members, steps, rate, key)
         layers: list[Any] = [None] * len(record.names)
         readouts = np.zeros((1 + len(wild), len(layers), shape.free(past.shape[1]) + members * shape.hidden[-1]))
@@ -215,16 +222,16 @@ class TDNN(AbstractFieldModel):
         motion, spreads = Motion.fit(problem, field, wild, extrapolates=False)
         return cls(record, *Weights(readouts, spreads).split(), motion, tuple(layers), shape)
 
-    def field(self, states: Any) -> Any:
+    def field(self, states: Array) -> Array:
         return _field(self.architecture, self.layers, self.parameters.field, states)
 
 
-def _field(architecture: Architecture, layers: Any, readout: Any, states: Any) -> Any:
+def _field(architecture: Architecture, layers: Any, readout: Array, states: Array) -> Array:
     rows = [
-        0 * states[..., :1] if own is None else architecture(Network(own, readout[at : at + 1]), states)
+        0 * states[..., :1] if own is None else architecture(Perceptron(own, readout[at : at + 1]), states)
         for at, own in enumerate(layers)
     ]
-    return (jnp if isinstance(states, jax.Array) else np).concatenate(rows, axis=-1)
+    return namespace(states).concatenate(rows, axis=-1)
 
 
 def _side_by_side(ensembles: Ensembles, model: int) -> tuple[Layer, ...]:

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..arguments import Adjust, Key
 from ..fitting import LinearFit, LinearProblem, Penalty, covariance_root, draw_count, impulse_response, instability
 from ..preparation import prepare
-from ..series import Series, Windows, as_series, most_draws, usable
-from ._specification import Adjust
+from ..series import Series, SeriesLike, Windows, as_series, most_draws, usable
 from ._surrogate import ORIGINS, AbstractSurrogate, Record, noise_factor
 
 
@@ -29,7 +29,7 @@ class VAR(AbstractSurrogate):
     @classmethod
     def fit(
         cls,
-        series: Any,
+        series: SeriesLike,
         *,
         lags: int | str = "auto",
         inputs: Iterable[str] = (),
@@ -37,7 +37,7 @@ class VAR(AbstractSurrogate):
         lasso: float | str | None = None,
         draws: int | None = None,
         adjust: Adjust = "auto",
-        key: Any = None,
+        key: Key = None,
     ) -> "VAR":
         """Fit by least squares, or with a penalty.
 
