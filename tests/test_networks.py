@@ -109,7 +109,7 @@ def test_the_papers_architecture():
 
 def test_a_reservoir_remembers_only_where_that_helps(pair):
     assert not Reservoir.fit(pair, draws=0).recurrent
-    model = Reservoir.fit(autoregression(0.3, 0, 0.5), draws=0)
+    model = Reservoir.fit(autoregression(0.3, 0, 0.5), lags=1, draws=0)
 
     @jax.jit
     def slopes(model):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..fitting import folds, lasso, lasso_path
+from ..fitting import folds, lasso, lasso_path, ridge
 from ._design import FeatureDesign, Features, Normal
 from ._problem import Field, FieldProblem, evaluate
 from ._scatter import Scatter
@@ -87,7 +87,7 @@ def ridge_solver(free: int, penalty: float | None = None) -> Solver:
 
     def solve(_: int, normal: Normal, shifts: np.ndarray) -> np.ndarray:
         gram, crosses = normal.gram, normal.cross + np.vstack([0 * normal.cross, shifts])
-        inverse = np.linalg.pinv(gram[:free, :free], hermitian=True)
+        inverse = ridge(gram[:free, :free], np.eye(free))
         shared = inverse @ gram[:free, free:]
         if last[0] is not gram:
             last[:] = gram, np.linalg.eigh(gram[free:, free:] - gram[free:, :free] @ shared)

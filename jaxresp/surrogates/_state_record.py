@@ -40,6 +40,10 @@ class Signals:
         rows = np.arange(len(self.age))
         return np.column_stack([np.interp(rows, rows[~np.isnan(own)], own[~np.isnan(own)]) for own in self.outputs.T])
 
+    def shifted(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """`[row, offset]`: the rows so far from each. Before a run begins, its first row stands in."""
+        return (rows[:, None] + np.maximum(offsets, -self.age[rows, None])).clip(0, len(self.age) - 1)
+
     def within(self, before: int, after: int, most: int) -> np.ndarray:
         """Up to `most` rows, spread over the record, that have so many rows of their run before and after them."""
         rows = np.flatnonzero(self.age >= before + after) - after

@@ -230,9 +230,9 @@ def _surroundings(
     segments, hidden = fit.split.segments, fit.run()[0]
     kept = segments.seen.any(axis=-1)
     rows, hidden = (segments.first[:, None] + np.arange(segments.length))[kept], hidden[kept]
-    earlier = lambda lag: signals.inputs[rows - np.minimum(lag, signals.age[rows])]
+    now, last, older = signals.inputs[signals.shifted(rows, -np.arange(3)).T]
     visible = np.empty((len(rows), len(driven)))
-    visible[:, driven], visible[:, ~driven] = signals.filled[rows], earlier(0)
-    process = InputProcess.fit(earlier(0), np.hstack([earlier(1), earlier(2)]))
+    visible[:, driven], visible[:, ~driven] = signals.filled[rows], now
+    process = InputProcess.fit(now, np.hstack([last, older]))
     regression = least_squares(np.column_stack([np.ones(len(rows)), visible]), hidden, 1e-6 * len(rows)).coefficients
-    return np.hstack([visible, hidden, earlier(0), earlier(1)]), process, regression
+    return np.hstack([visible, hidden, now, last]), process, regression

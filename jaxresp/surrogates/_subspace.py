@@ -120,8 +120,8 @@ def coherence_time(signals: Signals, longest: int) -> int:
 
 
 def _windows(signals: Signals, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """`[row, 1 + offset * variable]`. Before a run begins, its first row stands in."""
-    places = (rows[:, None] + np.maximum(offsets, -signals.age[rows, None])).clip(0, len(signals.age) - 1)
+    """`[row, 1 + offset * variable]`."""
+    places = signals.shifted(rows, offsets)
     parts = (own[places].reshape(len(rows), -1) for own in (signals.filled, signals.inputs))
     return np.column_stack([np.ones(len(rows)), *parts])
 
