@@ -100,3 +100,15 @@ def test_bad_labels(by, message):
     for data in (frame := pair(np.zeros(200))), frame.to_numpy():
         with pytest.raises(jxr.InputError, match=message):
             jxr.analyze(data, by=by)
+
+
+def test_short_trials_with_their_own_levels_under_two_conditions():
+    task = np.arange(80) % 2
+    trials = np.array([pair(np.full(40, 0.6 * on), seed).to_numpy()[20:] for seed, on in enumerate(task)])
+    responses = jxr.analyze(trials + 3 * np.random.default_rng(0).normal(size=(80, 1, 2)), horizon=2, by=task).responses
+    np.testing.assert_allclose([responses[on].value[1, 1, 0] for on in (0, 1)], [0, 0.6], atol=0.1)
+
+
+def test_a_held_column_follows_the_order_of_its_table():
+    frame = pair(np.full(300, 0.6)).set_axis(MONTHS[:300]).iloc[::-1]
+    assert np.abs(jxr.analyze(frame, horizon=2).counterfactual(hold={"x": frame.x}).change).max() < 1e-3

@@ -232,3 +232,22 @@ def test_times_that_keep_to_no_grid():
     analysis = jxr.analyze(pd.DataFrame(rows).assign(time=waits.cumsum()))
     assert analysis.graph.linked.tolist() == LINK and "gaps" in codes(analysis)
     np.testing.assert_allclose(analysis.response.value, expm(drift * analysis.response.lags[:, None, None]), atol=0.08)
+
+
+def test_a_column_that_counts_the_rows_is_left_out(pair):
+    analysis = jxr.analyze(np.c_[pair, np.arange(2000) % 7, np.arange(2000)], horizon=6)
+    assert analysis.graph.linked.tolist() == LINK and "left_out" in codes(analysis) and holds(analysis.response, TRUE)
+
+
+def test_two_runs_keep_their_own_courses():
+    for seed in range(12):
+        runs = [autoregression(PAIR, rows, 2 * seed + at) for at, rows in enumerate((200, 400))]
+        assert (jxr.prepare(runs).values[-200:].std(axis=0) > 0.6 * runs[1][-200:].std(axis=0)).all()
+
+
+def test_an_input_with_a_level_in_each_run_or_a_noisy_sensor():
+    generator = np.random.default_rng(0)
+    runs = np.array([autoregression(PAIR, 40, seed)[30:] for seed in range(200)])
+    noisy = autoregression(PAIR, 3000) + [1, 0] * generator.standard_normal((3000, 2))
+    for record in runs + 3 * generator.standard_normal((200, 1, 2)), noisy:
+        assert jxr.analyze(record, inputs=["x0"], horizon=2).response.value[1, 1, 0] == pytest.approx(0.4, abs=0.08)

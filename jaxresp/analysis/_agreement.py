@@ -107,6 +107,7 @@ def compare(fit: Structure, life: int, spare: bool, key: Any) -> Comparison:
         account.inferred is not None
         or account.loadings.size
         or fit.model.context is not None
+        or (account.design.context is not None and not account.design.context.cycle)  # each label has its own level
         or account.same.pervasive
         or account.knowledge.forbidden_lags
         or instability(fit.model.slopes, FEWEST_CHECKED)

@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..outputs import write_outputs
 from ..report import BandedCurves, links_of, page, spreadsheet
 from ..results import Graph, ModelCheck, Response, Scenario
@@ -60,14 +62,18 @@ class Analysis:
         """The same history, with its own noise, had some variables been held.
 
         Args:
-            hold: `{name: value}`, in the record's own units: one number, or one for each row. NaN leaves the variable
-                free in that row.
+            hold: `{name: value}`, in the record's own units: one number, or one for each row, in the order of the
+                table that was given. NaN leaves the variable free in that row.
 
         Returns:
             The `Scenario` over the record's rows: its `value`, and its `change` from the record.
         """
         from ..interventions import counterfactual
 
+        if (source := self.series.source) is not None and isinstance(hold, Mapping):
+            hold = {
+                name: np.asarray(own)[source] if np.shape(own) == source.shape else own for name, own in hold.items()
+            }
         return counterfactual(self.model, self.series, hold)
 
     def save(self, folder: str | os.PathLike[str], *, scenario: Scenario | None = None, command: str = "") -> None:

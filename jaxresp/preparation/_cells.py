@@ -33,6 +33,20 @@ def cleaned(series: Series, inputs: np.ndarray) -> Series:
     return series if findings == series.findings else series.replace(values=values, findings=findings)
 
 
+def without_counters(series: Series, inputs: list[str]) -> Series:
+    """A column that counts the rows, round and round like a weekday or for good, is a clock and no variable."""
+    steps = np.diff(series.values, axis=0)[(np.diff(series.trajectory) == 0) & (np.diff(series.tick) == 1)]
+    counts = ((steps == 1) | (steps < -2)).all(axis=0) & (
+        (steps == 1).sum(axis=0) > max(0.7 * len(steps), FEWEST_VALUES)
+    )
+    if not (counts := counts & ~np.isin(series.names, inputs)).any() or counts.all():
+        return series
+    finding = about(
+        "left_out", "{} only counts the rows, and was left out. To keep it, name it in inputs.", series.names, counts
+    )
+    return series.select(np.array(series.names)[~counts].tolist()).replace(findings=(*series.findings, finding))
+
+
 def _fill_values(values: np.ndarray, _: np.ndarray) -> np.ndarray:
     distances = np.abs(values - np.median(values))
     distinct = np.unique(distances)

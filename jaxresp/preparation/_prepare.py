@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..findings import Finding
 from ..series import Series, SeriesLike, as_series, interpolated, screen, taken_out, window_rows
 from ._autoregression import UnivariateAR
-from ._cells import cleaned
+from ._cells import cleaned, without_counters
 from ._cycles import calendar_cycles, given_cycles, spectral_cycles
 from ._diagnostics import diagnostics
 from ._exogeneity import forced_directly
@@ -52,6 +52,7 @@ def prepare(series: SeriesLike, *, inputs: Iterable[str] = (), adjust: Adjust = 
             raise InputError("This record is already prepared, so adjust cannot apply. Pass the original record.")
         return series
     series = screen(series)
+    series = series if steps == NOTHING else without_counters(series, inputs)
     outside = np.isin(series.names, inputs)
     given = series if steps == NOTHING else cleaned(series, outside)
     ar, slow = _anomalies(UnivariateAR.of(interpolated(given), outside), steps)

@@ -14,7 +14,7 @@ from ..fitting import least_squares
 from ..series import Lagged, Scaling, Series, window_rows
 from ._autoregression import FALSE_ALARM, UnivariateAR
 from ._cycles import harmonics
-from ._exogeneity import collinear, is_multistable
+from ._exogeneity import collinear, is_multistable, planned_inputs
 from ._terms import about
 from ._trends import is_transient
 
@@ -28,7 +28,7 @@ OVERDISPERSION = 1.5
 CONVERGED, PENALTY = 0.05, 4.0  # in deviance, the second for each coefficient
 # Runs relax if their variance falls at least this many times.
 RELAXED = 3.0
-PADDING, RARE = 32, 0.9
+PADDING, RARE, FEWEST_RUNS = 32, 0.9, 10
 SUBJECTS = {
     "levels": "A different level",
     "drifts": "A different drift",
@@ -161,7 +161,8 @@ def _balanced_noise(values: np.ndarray, runs: np.ndarray, sums: _Sums, mean: np.
 def without_run_effects(ar: UnivariateAR, forced: bool, kinds: tuple[str, ...]) -> tuple[Series, np.ndarray]:
     """The record without those `kinds` of effect that it shows, and how many slow terms each variable lost."""
     series, runs = ar.series, len(np.unique(ar.series.trajectory))
-    affected = ar.free & ~_rare_events(series) | forced
+    # A noisy input's level goes too, since what it does to the others' levels cannot stay.
+    affected = ~ar.held & ~planned_inputs(ar) & ~_rare_events(series) | forced
     if not forced and (
         not affected.any() or is_transient(ar) or ar.smooth[affected].any() or _converge(series, affected)
     ):
@@ -187,7 +188,11 @@ def without_run_effects(ar: UnivariateAR, forced: bool, kinds: tuple[str, ...]) 
         kind: found.reliability[kind_of[kept] == kind].max(axis=0) for kind in dict.fromkeys(kind_of[kept].tolist())
     }
     shown = {kind: affected & (forced | (own >= own.max() / 2)) for kind, own in reliability.items()}
-    after = UnivariateAR.of(series.replace(values=found.values), ar.inputs)
+    values = found.values
+    for rows in _conditions(series):  # their dynamics may differ
+        values[rows] = Effects.fit(series.take(rows), basis[np.ix_(rows, kept)], free[kept]).values
+        values[rows] += np.nanmean(series.values, axis=0) - np.nanmean(values[rows], axis=0)
+    after = UnivariateAR.of(series.replace(values=values), ar.inputs)
     ratios = ar.dof * np.log(ar.rss() / after.rss()) * affected
     if not forced and (collinear(ar, after).any() or (ratios.max() > 0 and is_multistable(ar, after, ratios, 0))):
         return series, np.zeros(ar.size)
@@ -209,6 +214,16 @@ def _bases(
     bases = {kind: slope[:, None] ** at for at, kind in enumerate(("levels", "drifts")) if kind in kinds and at < most}
     period = _shared_period(series, ticks, affected) if "phases" in kinds and most >= 3 else 0.0
     return bases | ({"phases": harmonics(ticks / period, 1)} if period else {}), period
+
+
+def _conditions(series: Series) -> list[np.ndarray]:
+    """The rows of each label, if one column labels whole runs and each of its labels has many."""
+    firsts = np.searchsorted(series.trajectory, series.trajectory)
+    for labels in (labels for labels in series.labels.values() if (labels == labels[firsts]).all()):
+        parts = [np.flatnonzero(labels == label) for label in dict.fromkeys(labels.tolist())]
+        if len(parts) > 1 and min(len(np.unique(firsts[rows])) for rows in parts) >= FEWEST_RUNS:
+            return parts
+    return []
 
 
 def _rare_events(series: Series) -> np.ndarray:

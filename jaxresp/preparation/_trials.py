@@ -11,7 +11,7 @@ from ._exogeneity import collinear, deviance_reduction, is_exogenous
 from ._terms import Term, about, remove
 from ._trends import is_transient
 
-SHORTEST_FOR_STRENGTHS = 30
+SHORTEST_FOR_STRENGTHS, FEWEST_REPEATS = 30, 3
 EVOKED = "The evoked signal, which is the mean over the trials,"
 
 
@@ -38,9 +38,8 @@ def evoked_signal(ar: UnivariateAR, forced: bool) -> list[Term]:
     affected = significant | (ratios > ar.critical_value(ends[needed], 0.1 / ar.size))
     after = ar.given(curve(ar.rows, count))
     heterogeneous = _is_heterogeneous(ar, after)
-    if (
-        2 * (significant & heterogeneous).sum() > significant.sum()
-    ):  # the runs were pushed in different ways, and share no signal
+    # Runs that were pushed in different ways share no signal.
+    if 2 * (significant & heterogeneous).sum() > significant.sum():
         return []
     significant &= ~heterogeneous
     terms = [Term("evoked", EVOKED, affected, lambda rows: curve(rows, count))] if significant.any() else []
@@ -53,6 +52,10 @@ def evoked_signal(ar: UnivariateAR, forced: bool) -> list[Term]:
         return terms
     if not (significant | sharp).any():
         return []
+    # The mean of a tick that few runs reach is mostly their own course, so such ticks share one.
+    groups = np.unique(np.where(np.bincount(groups)[groups] < FEWEST_REPEATS, -1, groups), return_inverse=True)[1]
+    if not groups.any():
+        return terms
     after = ar.centred(groups[ar.rows])
     if collinear(ar, after).any() or (not terms and deviance_reduction(ar, after, np.flatnonzero(sharp)[:3]) < 0):
         return terms
@@ -116,5 +119,6 @@ def _stands_out(series: Series, groups: np.ndarray, ar: UnivariateAR) -> np.ndar
     values = Scaling.of(series.values).apply(series.values)
     means = group_means(values, groups)
     squares, counts = (values - means) ** 2, np.bincount(groups)[groups, None]
-    scatter = np.maximum(group_means(squares, groups), np.nanmean(squares, axis=0)).clip(1e-12)
+    pooled = np.nanmean(squares, axis=0) * (1 - 1 / counts) / np.mean(1 - 1 / counts)
+    scatter = np.maximum(group_means(squares, groups), pooled).clip(1e-12)
     return ((counts - 1) * means**2 / scatter).max(axis=0) > 1.3 * ar.critical_value(1, groups.max() + 1)

@@ -117,9 +117,11 @@ def _record(
     few = {
         name: np.array(cells, object)[codes[order]]
         for name, (codes, cells) in coded.items()
-        if 1 < len(cells) <= MOST_LABELS
+        if len(cells) <= MOST_LABELS
     }
-    table = table._replace(labels=few)
+    table = table._replace(
+        labels=few, source=order if len(order) == len(frame) and (np.diff(order) < 0).any() else None
+    )
     if subject := next((name for name in runs if has_role(name, "subject")), None):
         codes, people = labels(frame[subject])
         table = table._replace(subjects=tuple(people[code] for code in codes[first_rows(run)]))

@@ -8,11 +8,11 @@ import numpy as np
 from ..arguments import listed
 from ..errors import InputError
 from ._limits import MOST_LABELS
-from ._series import Series, as_series, library_of
+from ._series import Series, as_series
 
 By = str | Sequence[object] | np.ndarray
-# The name of labels that were given as an array, and that of a column which carries them.
-GIVEN, CARRIER = "label", "by=label"
+# The name of labels that were given as an array
+GIVEN = "label"
 
 
 def with_labels(data: Any, by: By) -> tuple[Series, str]:
@@ -31,13 +31,9 @@ def with_labels(data: Any, by: By) -> tuple[Series, str]:
             )
         return series, by
     labels = np.asarray(by, object).ravel()
-    if library_of(data) == "pandas" and np.ndim(data) == 2 and len(data) == len(labels):
-        # Its rows may be sorted or regrouped, so the labels travel in a column of text.
-        codes, names = _coded(labels)
-        tags = {f"{GIVEN} {code}": name for code, name in enumerate(names)}
-        series = as_series(data.assign(**{CARRIER: np.array(list(tags))[codes]}))
-        return _labelled(series, GIVEN, np.array([tags[tag] for tag in series.labels[CARRIER]], object), CARRIER), GIVEN
     series = as_series(data)
+    if series.source is not None and len(labels) == len(series):
+        labels = labels[series.source]
     runs = np.unique(series.trajectory, return_inverse=True)[1]
     if len(labels) not in (len(series), runs[-1] + 1):
         raise InputError(
@@ -48,10 +44,10 @@ def with_labels(data: Any, by: By) -> tuple[Series, str]:
     return _labelled(series, GIVEN, labels if len(labels) == len(series) else labels[runs]), GIVEN
 
 
-def _labelled(series: Series, name: str, labels: np.ndarray, column: str = "") -> Series:
+def _labelled(series: Series, name: str, labels: np.ndarray) -> Series:
     """With these labels alone. Their column is no longer said to be left out."""
     codes, names = _coded(labels)
-    used = lambda finding: getattr(finding, "code", "") == "left_out" and finding.variables == (column or name,)
+    used = lambda finding: getattr(finding, "code", "") == "left_out" and finding.variables == (name,)
     findings = tuple(finding for finding in series.findings if not used(finding))
     return series.replace(labels={name: np.array(names, object)[codes]}, findings=findings)
 

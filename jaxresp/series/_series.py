@@ -49,6 +49,7 @@ class Series:
         trajectory: `[row]`, the number of each row's run.
         subjects: The label of each run's subject, so a row's is `subjects[trajectory[row]]`; or None.
         labels: The columns of text that have a few different values, each as `[row]`, which `by=` can name.
+        source: `[row]`, each row's place in the table that it came from, if the rows had to be sorted.
         tick: `[row]`, each row's place on the grid of its run. It jumps at a gap.
         time: `[row]`, the times or dates as they were given, if they were.
         unit: The name of the unit of `dt` for a record with dates, such as "month".
@@ -68,6 +69,7 @@ class Series:
     trajectory: np.ndarray
     subjects: tuple[object, ...] | None = None
     labels: Mapping[str, np.ndarray] = {}
+    source: np.ndarray | None = None
     tick: np.ndarray
     time: np.ndarray | None
     regressors: np.ndarray
@@ -158,6 +160,7 @@ class Series:
             tick=self.tick[rows],
             time=None if self.time is None else self.time[rows],
             regressors=self.regressors[rows],
+            source=None,
             baseline=None if self.baseline is None else self.baseline[rows],
             labels={name: own[rows] for name, own in self.labels.items()},
         )
@@ -181,7 +184,7 @@ def as_series(data: SeriesLike) -> Series:
 
 def _unwrapped(data: object) -> object:
     """The record that a result of ours carries, such as a field's modes."""
-    return getattr(data, "series", data) if library_of(data) == "jaxresp" else data
+    return getattr(data, "series", data) if _library(data) == "jaxresp" else data
 
 
 def table_of(data: object) -> Table:
@@ -194,16 +197,16 @@ def table_of(data: object) -> Table:
         isinstance(data, list | tuple)
         and data
         and isinstance(data[0], list | tuple)
-        and any(map(library_of, data[0][:1]))
+        and any(map(_library, data[0][:1]))
     ):
         return join_runs([_of_subject(table_of(runs), subject) for subject, runs in enumerate(data)])
-    if isinstance(data, list | tuple) and data and library_of(data[0]):
+    if isinstance(data, list | tuple) and data and _library(data[0]):
         return join_runs([table_of(run) for run in data])
-    if library_of(data) == "xarray":
+    if _library(data) == "xarray":
         from ._xarray import from_xarray
 
         return from_xarray(cast("xr.Dataset", data))
-    if library_of(data) == "pandas":
+    if _library(data) == "pandas":
         from ._frames import from_frame
 
         return from_frame(data)
@@ -214,7 +217,7 @@ def _of_subject(table: Table, subject: int) -> Table:
     return table._replace(subjects=(subject,) * (table.trajectory[-1] + 1))
 
 
-def library_of(data: object) -> str | None:
+def _library(data: object) -> str | None:
     """What reads this kind of data. Told by module names, so that plain arrays never load pandas or xarray."""
     if isinstance(data, dict) or (isinstance(data, np.ndarray) and data.dtype.names):
         return "pandas"

@@ -25,6 +25,7 @@ class Table(NamedTuple):
     field: Any = None
     subjects: tuple[object, ...] | None = None
     labels: Mapping[str, np.ndarray] = {}
+    source: np.ndarray | None = None
 
 
 def from_arrays(data: Any) -> Table:
@@ -86,6 +87,7 @@ def join_runs(tables: list[Table]) -> Table:
         dt=sorted(table.dt for table in tables)[(len(tables) - 1) // 2],
         findings=tuple(dict.fromkeys(finding for table in tables for finding in table.findings)),
         field=None,
+        source=None,
         labels={
             name: np.concatenate([table.labels[name] for table in tables])
             for name in first.labels

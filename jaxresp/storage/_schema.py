@@ -62,7 +62,7 @@ SCHEMAS = {
     "Series": Schema(
         "series._series.Series",
         "values names trajectory tick time dt unit findings field regressors unit_roots inflation prepared subjects "
-        "labels baseline",
+        "source labels baseline",
     ),
     "Field": Schema(
         "preparation._field.Field", "series explained grid=_grid areas=_areas patterns=_patterns filters=_filters"

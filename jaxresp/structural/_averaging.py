@@ -9,10 +9,12 @@ from ._accounts import Rival
 
 # A hidden driver in accounts with this share of the posterior confounds its pair.
 PLAUSIBLE = 0.1
+# No account is exactly right, and the search finds only some, so their evidence is tempered (Grunwald 2012).
+TEMPERATURE = 1.4
 
 
 def _weights(rivals: Sequence[Rival]) -> np.ndarray:
-    return softmax([-rival.cost / 2 for rival in rivals])
+    return softmax([-rival.cost / 2 / TEMPERATURE for rival in rivals])
 
 
 def absence(rivals: Sequence[Rival], size: int) -> np.ndarray:

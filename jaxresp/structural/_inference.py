@@ -70,7 +70,7 @@ class Block:
 
     def cavities(self) -> np.ndarray:
         """`[2, term]`: the precision and shift of each coefficient without its own site."""
-        precision = self.gram / self.noise + np.diag(self.sites + 1e-13)
+        precision = self.gram / self.noise + np.diag(self.sites + 1e-13 * (1 + len(self.sites) / self.noise))
         self.whitener = lapack.dtrtri(np.linalg.cholesky(precision), lower=True)[0]  # pyright: ignore[reportAttributeAccessIssue]
         variances = np.einsum("kt,kt->t", self.whitener, self.whitener)
         pull = self.score / self.noise - self.sites * self.mode

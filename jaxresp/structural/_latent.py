@@ -34,6 +34,7 @@ from ._terms import depth, is_linear, varies
 # A pass with derivatives may handle this many numbers. The state holds at most so many rows.
 MOST_WORK, MOST_LAGS = 6e7, 3
 CYCLES = 3
+PLANNED = 0.05  # the share of its variance that is new in each row
 # With more parameters than this for each variable, no simple account is near, and scoring is slow.
 MOST_PARAMETERS = 12
 
@@ -49,8 +50,9 @@ def with_inferred_state(
     work = lambda lags: rows * (size * lags) ** 2 * (size**2 * lags + len(start)) / MOST_WORK
     if work(1) > 1 or len(start) > MOST_PARAMETERS * size:
         return _by_regression(account, _likelihood(account, layout, 1, 0), memory) if gaps else account, 0.0
-    # Events and counts have no sensor noise.
-    measured = (account.design.distinct[:size] > FEWEST_VALUES) & account.knowledge.driven
+    # Events and counts have no sensor noise, and nor has an input that follows a plan.
+    noisy = account.knowledge.driven | (np.array([equation.variance for equation in account.equations]) > PLANNED)
+    measured = (account.design.distinct[:size] > FEWEST_VALUES) & noisy
     proposed = Proposals(start) if account.is_flow else proposals(layout, account, start, measured, gaps)
     starts, rivals = [proposed.latent] if proposed.latent else [], proposed.rivals
     # The linear search may not see the noise on a curve's cause.

@@ -17,6 +17,7 @@ from ._terms import linear
 SIMULATED, FARTHEST_Z = 3000, 9.0
 # A link has a sign if its mean slope is at least this share of its typical slope.
 SIGNED = 0.4
+REQUIRED = 0.1  # a required lag is the link's delay, unless another's slope is larger by this
 # The marginal link of a list is about this many times as likely to be false as its average one (Efron 2007).
 LOCAL_FDR = 4
 
@@ -110,6 +111,8 @@ def links_of(account: Account, posterior: Posterior, evidence: Evidence, slopes:
         ]
     )
     weight[1] += 1e-300
+    for effect, cause, lag in account.knowledge.required_lags:
+        weight[lag, effect, cause] += REQUIRED
     delay = weight.argmax(axis=0)
     mean, typical = (np.take_along_axis(part, delay[None], 0)[0] for part in (mean, typical))
     sizes = np.sqrt([equation.variance for equation in account.equations[:size]])
