@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..discovery import Links, Question
+from ..discovery import GraphQuestion, Links
 from ..errors import InputError
 from ..findings import Finding
 from ..preparation import Field
@@ -51,7 +51,7 @@ def analyze(
     """
     field, series, named = _reduced(series, modes, by)
     inputs, known = [inputs] if isinstance(inputs, str) else list(inputs), {"require": [*require], "forbid": [*forbid]}
-    question = Question.of(series, fdr, inputs, None, None, known["require"], known["forbid"], by_lag=True)
+    question = GraphQuestion.of(series, fdr, inputs, None, None, known["require"], known["forbid"], by_lag=True)
     graph, fit, response, responses, check = checked_response(
         question.about(screen(series)), horizon, lags, named, adjust, key
     )

@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 
 from .. import arguments
-from ..discovery import Question, answer
+from ..discovery import GraphQuestion, answer
 from ..errors import NumericalError
 from ..estimators import lifetime
 from ..findings import Finding
@@ -22,7 +22,7 @@ ENLARGEMENTS = 2
 
 
 def checked_response(
-    question: Question, horizon: float | None, lags: int | str, by: str, adjust: Any, key: Any
+    question: GraphQuestion, horizon: float | None, lags: int | str, by: str, adjust: Any, key: Any
 ) -> tuple[Graph, Structure, Response, dict[object, Response], ModelCheck]:
     """The one fit, and what is read from it. A model that the direct estimate contradicts is given more lags."""
     wanted = None if horizon is None else arguments.time_grid("horizon", horizon, None, question.series.dt)[0]

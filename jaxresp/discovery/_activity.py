@@ -7,7 +7,7 @@ import numpy as np
 from .. import arguments
 from ..findings import Finding
 from ..series import Series
-from ._question import Question
+from ._question import GraphQuestion
 
 MOST_VALUES = 20_000_000
 # The chi-square that a change in a link must reach, when every time is tried.
@@ -51,7 +51,7 @@ class Activity:
         if (slopes[1] - slopes[0]) ** 2 > CHANGED * variance and np.abs(slopes).min() < np.abs(slopes).max() / 2:
             self.turns[pair], self.turned_at[pair] = np.sign(abs(slopes[1]) - abs(slopes[0])), self._clock[splits[best]]
 
-    def findings(self, question: Question, linked: np.ndarray) -> Iterator[Finding]:
+    def findings(self, question: GraphQuestion, linked: np.ndarray) -> Iterator[Finding]:
         for effect, cause in np.argwhere(self.turns * linked):
             time = self.turned_at[effect, cause]
             text = (

@@ -14,7 +14,7 @@ from ..parallel import progress, spread
 from ..results import Graph, PairCurves
 from ..series import Series, SeriesLike, as_series, usable, window_rows
 from ._neighbours import BATCH
-from ._question import Links, Question
+from ._question import GraphQuestion, Links
 from ._simplex import (
     LARGEST_DIMENSION,
     TRIAL_CENTRES,
@@ -75,7 +75,9 @@ def cross_map(
         The `Graph`. Its `score` is the skill: the correlation of the cause, at its best `lag`, with its estimates.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, None, require, forbid).about(usable(series)).prepared(adjust)
+    question = (
+        GraphQuestion.of(series, fdr, inputs, targets, None, require, forbid).about(usable(series)).prepared(adjust)
+    )
     series, asked, generator = question.series, question.tested | question.required, numpy_generator(key)
     values = np.nan_to_num((series.values - np.nanmean(series.values, axis=0)) / np.nanstd(series.values, axis=0))
     lags, effects = arguments.count("lags", lags, 0, 64), np.flatnonzero(asked.any(axis=1)).tolist()

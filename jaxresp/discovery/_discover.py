@@ -14,7 +14,7 @@ from ..preparation import prepare
 from ..results import Graph
 from ..series import By, usable, with_labels
 from ..structural import Knowledge, Structure, fit_structure
-from ._question import Groups, Links, Question
+from ._question import GraphQuestion, Groups, Links
 
 
 def discover(
@@ -56,18 +56,22 @@ def discover(
     series, by = with_labels(series, by)
     if series.field is not None:  # its nodes are the modes that preparation finds
         series, adjust = prepare(series, adjust=adjust), "auto"
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid, by_lag=True).about(usable(series))
+    question = GraphQuestion.of(series, fdr, inputs, targets, groups, require, forbid, by_lag=True).about(
+        usable(series)
+    )
     return answer(question.prepared(adjust), lags, by=by, drawn=False, key=key)[0]
 
 
-def answer(question: Question, lags: int | str, *, by: str = "none", drawn: bool, key: Any) -> tuple[Graph, Structure]:
+def answer(
+    question: GraphQuestion, lags: int | str, *, by: str = "none", drawn: bool, key: Any
+) -> tuple[Graph, Structure]:
     """The one fit of a prepared record, and its graph."""
     memory = None if isinstance(lags, str) and lags == "auto" else arguments.count("lags", lags)
     fit = fit_structure(question.series, _knowledge(question), memory, question.fdr, by=by, drawn=drawn, key=key)
     return _graph(question, fit), fit
 
 
-def _knowledge(question: Question) -> Knowledge:
+def _knowledge(question: GraphQuestion) -> Knowledge:
     names, block = question.series.names, np.ix_(question.node, question.node)
     required, forbidden = (
         frozenset(
@@ -94,7 +98,7 @@ def _knowledge(question: Question) -> Knowledge:
     return Knowledge(question.node, driven, possible, question.required[block], instant, required, forbidden)
 
 
-def _graph(question: Question, fit: Structure) -> Graph:
+def _graph(question: GraphQuestion, fit: Structure) -> Graph:
     links, asked, model = fit.links, question.tested | question.required, fit.model
     odds, p_value, probable = links.evidence
     linked = question.discoveries(p_value) & (probable | question.required)
@@ -120,7 +124,9 @@ def _graph(question: Question, fit: Structure) -> Graph:
     )
 
 
-def _findings(question: Question, fit: Structure, confounded: np.ndarray, undirected: np.ndarray) -> Iterator[Finding]:
+def _findings(
+    question: GraphQuestion, fit: Structure, confounded: np.ndarray, undirected: np.ndarray
+) -> Iterator[Finding]:
     account, names = fit.account, np.array(question.names)
     pairs = lambda marked: arguments.listed(
         [f"{names[one]} and {names[other]}" for one, other in np.argwhere(np.triu(marked))], 5

@@ -11,7 +11,7 @@ from ..arguments import Adjust
 from ..fitting import choose_lags, ridge
 from ..results import Graph, PairCurves
 from ..series import Lagged, SeriesLike, as_series, usable
-from ._question import Groups, Links, Question
+from ._question import GraphQuestion, Groups, Links
 from ._spectral import spectra
 
 
@@ -54,7 +54,9 @@ def granger(
         The `Graph`. Its `score` is the root of the likelihood-ratio statistic, and `strength` the ratio of the two RSS.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
+    question = (
+        GraphQuestion.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
+    )
     series, members, size = question.series, question.members, len(question.names)
     lags, cycles = (
         choose_lags(series, lags),

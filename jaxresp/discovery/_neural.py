@@ -17,7 +17,7 @@ from ..surrogates._network import Architecture
 from ..surrogates._tdnn import Ensembles, NetworkMasks, train_ensembles
 from ._activity import Activity
 from ._discover import answer
-from ._question import Groups, Links, Question
+from ._question import GraphQuestion, Groups, Links
 
 # The share of a pair's chance of a false alarm that goes to what the networks learned of the cause.
 LEARNED_SHARE = 0.3
@@ -69,7 +69,9 @@ def neural_granger(
         The `Graph`. Its `score` is minus the logarithm of the p-value.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
+    question = (
+        GraphQuestion.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
+    )
     series, architecture = question.series, Architecture.of(hidden, "tanh")
     # The sparse equations see the past alone, as the networks do.
     present = frozenset((effect, cause, 0) for effect in series.names for cause in series.names)
@@ -133,7 +135,7 @@ def neural_granger(
 
 
 def _models(
-    question: Question, terms: list[list[Term]], pairs: list[tuple[int, ...]], table: Windows, owner: np.ndarray
+    question: GraphQuestion, terms: list[list[Term]], pairs: list[tuple[int, ...]], table: Windows, owner: np.ndarray
 ) -> tuple[np.ndarray, list[NetworkMasks]]:
     """The columns that reach the outputs directly, and each pair's model.
 

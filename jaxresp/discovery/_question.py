@@ -21,7 +21,7 @@ Links = Iterable[tuple[str, str] | tuple[str, str, float]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Question:
+class GraphQuestion:
     series: Series
     names: tuple[str, ...]
     node: np.ndarray  # [variable]: the node that it belongs to
@@ -45,7 +45,7 @@ class Question:
         require: Links = (),
         forbid: Links = (),
         by_lag: bool = False,
-    ) -> "Question":
+    ) -> "GraphQuestion":
         names, node = _nodes(series.names, groups or {})
 
         def nodes(argument: str, wanted: Iterable[str]) -> np.ndarray:
@@ -93,7 +93,7 @@ class Question:
         """Each node's variables."""
         return [np.flatnonzero(self.node == at) for at in range(len(self.names))]
 
-    def about(self, series: Series) -> "Question":
+    def about(self, series: Series) -> "GraphQuestion":
         """The same question about a screened or prepared record, which may have lost columns."""
         node = self.node[[self.series.names.index(name) for name in series.names]]
         kept, node = np.unique(node, return_inverse=True)
@@ -101,7 +101,7 @@ class Question:
         parts = {"node": node, "possible": possible, "tested": tested, "required": required}
         return dataclasses.replace(self, series=series, names=tuple(self.names[at] for at in kept), **parts)
 
-    def prepared(self, adjust: Adjust) -> "Question":
+    def prepared(self, adjust: Adjust) -> "GraphQuestion":
         """The same question about the record with its trends, cycles and unit roots allowed for."""
         inputs = [name for name in self.series.names if name in self.inputs]
         return self.about(prepare(self.series, inputs=inputs, adjust=adjust))

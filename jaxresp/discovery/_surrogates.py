@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from .. import arguments
 from ..findings import Finding
-from ._question import Question
+from ._question import GraphQuestion
 
 FEWEST, USUAL_MOST, MOST = 100, 2000, 10_000
 # By default, a pair that several of this many surrogates beat gets no more of them.
@@ -22,7 +22,7 @@ class ShiftTest(NamedTuple):
 
     @classmethod
     def of(
-        cls, question: Question, surrogates: int | None, rows: int, memory: int, generator: np.random.Generator
+        cls, question: GraphQuestion, surrogates: int | None, rows: int, memory: int, generator: np.random.Generator
     ) -> "ShiftTest":
         needed = int(np.ceil(question.tested.sum() / question.fdr))
         count = min(max(needed, FEWEST), USUAL_MOST) if surrogates is None else surrogates

@@ -15,7 +15,7 @@ from ..parallel import progress
 from ..results import Graph
 from ..series import SeriesLike, as_series, usable, windows
 from ._information import MOST_CENTRES, gaussian_information, neighbour_information
-from ._question import Groups, Links, Question
+from ._question import GraphQuestion, Groups, Links
 from ._surrogates import ShiftTest, p_value_of, z_score_of
 
 MOST_NEIGHBOUR_LAGS = 3
@@ -69,7 +69,9 @@ def transfer_entropy(
         The `Graph`. Its `score` is the information in standard deviations above the surrogates' mean.
     """
     series = as_series(series)
-    question = Question.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
+    question = (
+        GraphQuestion.of(series, fdr, inputs, targets, groups, require, forbid).about(usable(series)).prepared(adjust)
+    )
     series, size, asked = question.series, len(question.names), question.tested | question.required
     knn = arguments.choice("estimator", estimator, ("knn", "gaussian")) == "knn"
     neighbours = arguments.count("neighbours", neighbours)

@@ -59,7 +59,7 @@ class UnivariateAR:
 
     @property
     def free(self) -> np.ndarray:
-        """`[variable]`: those that move by themselves, and so can give evidence."""
+        """`[variable]`: the endogenous ones, which alone can give evidence."""
         return ~self.inputs & ~self.held
 
     @property

@@ -37,13 +37,13 @@ def forced_directly(before: UnivariateAR, after: UnivariateAR, affected: np.ndar
     the season is so strong in them that nonlinear tests would read it off their size.
     """
     left = after.variance / before.variance.clip(FLOOR)
-    tested, lead = _most_affected(affected * (1 - left).clip(FLOOR)), 0.0
+    tested, margin = _most_affected(affected * (1 - left).clip(FLOOR)), 0.0
     for at in tested:
         predictors = _best_predictors(before, at)
-        lead += _deviances(after, at, predictors).min() - _deviances(after, at, predictors, curved_in=before).min()
+        margin += _deviances(after, at, predictors).min() - _deviances(after, at, predictors, curved_in=before).min()
     anomalies = after.lagged[:, -1]
     skew = (anomalies**2 * anomalies).mean(axis=1) / after.variance.clip(FLOOR) ** 1.5
-    return (lead > max(10, 0.04 * after.dof) * len(tested)) | ((np.abs(skew) > 1.5) & (left > 0.8))
+    return (margin > max(10, 0.04 * after.dof) * len(tested)) | ((np.abs(skew) > 1.5) & (left > 0.8))
 
 
 def deviance_reduction(before: UnivariateAR, after: UnivariateAR, tested: np.ndarray) -> float:
@@ -66,8 +66,8 @@ def _paired_deviances(before: UnivariateAR, after: UnivariateAR, tested: np.ndar
 def _best_predictors(ar: UnivariateAR, at: int) -> list[int]:
     whiten = np.linalg.inv(ar.cholesky())
     errors = whiten[at, -1] @ ar.lagged[at]
-    help_from = ((whiten[:, :-1] @ (ar.lagged @ errors)[..., None]) ** 2).sum(axis=(1, 2))
-    return [other for other in np.argsort(-help_from)[:3] if other != at][:2]
+    explained = ((whiten[:, :-1] @ (ar.lagged @ errors)[..., None]) ** 2).sum(axis=(1, 2))
+    return [other for other in np.argsort(-explained)[:3] if other != at][:2]
 
 
 def _deviances(ar: UnivariateAR, at: int, predictors: list[int], curved_in: UnivariateAR | None = None) -> np.ndarray:

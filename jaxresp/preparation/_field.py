@@ -28,6 +28,8 @@ LEAST_COVERAGE = 0.8
 class Field:
     """A field on a grid, as a few area-weighted modes or regions. `analyze` and `discover` take one.
 
+    The modes are empirical orthogonal functions (EOFs): the principal components of the anomalies.
+
     Args:
         data: An xarray field with a dimension of time, what `read` makes of a gridded file, or an array
             `(time, y, x)`. Cells that are always NaN or never change, such as land, are masked.

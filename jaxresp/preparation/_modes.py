@@ -1,4 +1,4 @@
-"""A field's leading patterns, rotated so that each lies in one place."""
+"""A field's leading empirical orthogonal functions (EOFs), rotated so that each lies in one place."""
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def _components(frames: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _noise_floor(variances: np.ndarray, total: float, shape: tuple[int, ...]) -> float:
-    """What the largest component of noise in each cell alone would be."""
+    """The largest eigenvalue that independent noise in each cell would give: the Marchenko-Pastur edge."""
     if len(variances) < SEARCHED:
         return 0.005 * variances[0] if len(variances) < 8 else 2 * np.median(variances)
     rows, cells = (max(size - len(variances), 1) for size in shape)

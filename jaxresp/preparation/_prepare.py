@@ -31,6 +31,9 @@ SHORTEST_RUN = 100
 def prepare(series: SeriesLike, *, inputs: Iterable[str] = (), adjust: Adjust = "auto") -> Series:
     """Allow for what would fake a link: trends, shifts, cycles, evoked signals and random walks.
 
+    Each deterministic term is chosen by a likelihood-ratio test in an autoregression of each variable, and unit roots
+    by an augmented Dickey-Fuller test. Runs may have random effects of their own, as in a linear mixed model.
+
     `analyze` and `discover` call this. Call it yourself to give another verb the same record.
 
     Args:

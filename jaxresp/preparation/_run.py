@@ -33,8 +33,8 @@ def without_time(series: Series) -> Series:
 
 def slow_changes(ar: UnivariateAR, degree: int | None, times: tuple[object, ...] | None) -> list[Term]:
     """The trend and the shifts. Those that are None are looked for, and the others are used as given."""
-    everyone, terms = np.ones(ar.size, bool), [trend_term(ar.series, degree, None)] if degree else []
-    terms += [shift_term(ar.series, row_at(ar.series, time), everyone) for time in times or ()]
+    every_variable, terms = np.ones(ar.size, bool), [trend_term(ar.series, degree, None)] if degree else []
+    terms += [shift_term(ar.series, row_at(ar.series, time), every_variable) for time in times or ()]
     ar = given_terms(ar, *terms)
     if ar.dof < 20 or is_transient(ar):
         return terms
@@ -43,8 +43,8 @@ def slow_changes(ar: UnivariateAR, degree: int | None, times: tuple[object, ...]
     needed = SHIFT_PENALTY * bool(found)
     if trend := noisy_trend(after, most):
         # Between a line and a random walk, a short record cannot decide, and it is safest to allow for both.
-        doubt = unit_root_weight(after)[trend.affected].mean() * (trend.slow == 1)
-        needed += float(ar.critical_value(trend.slow) * (1 - 0.7 * doubt))
+        ambiguity = unit_root_weight(after)[trend.affected].mean() * (trend.slow == 1)
+        needed += float(ar.critical_value(trend.slow) * (1 - 0.7 * ambiguity))
         after, found = given_terms(after, trend), [*found, trend]
     if found and not _are_exogenous(ar, after, found, needed):
         after, found, trend = ar, [], None

@@ -1,4 +1,4 @@
-"""Shifts of level, in one run."""
+"""Shifts of level (structural breaks), in one run."""
 
 from typing import Any
 
@@ -42,10 +42,12 @@ def row_at(series: Series, time: Any) -> int:
 def find_shifts(ar: UnivariateAR, most: int) -> tuple[UnivariateAR, list[Term]]:
     """Add the best shift for as long as it beats every smooth trend."""
     start, terms, penalties = ar, _lasting_jumps(ar, most), DEGREE_PENALTY * np.arange(most + 1)[:, None]
-    ar, firm = given_terms(ar, *terms), len(terms)
+    ar, fixed = given_terms(ar, *terms), len(terms)
     needed = SHIFT_PENALTY + 2 * np.log(ar.size)
-    trust = np.where((_standardised_residuals(ar) > 5).mean(axis=1) > 0.015, 0.3, 1)  # a run of floods is no shift
-    while len(terms) < firm + MOST_SHIFTS and (free := ar.free & ~ar.smooth).any():
+    tail_discount = np.where(
+        (_standardised_residuals(ar) > 5).mean(axis=1) > 0.015, 0.3, 1
+    )  # a run of floods is no shift
+    while len(terms) < fixed + MOST_SHIFTS and (free := ar.free & ~ar.smooth).any():
         smooth = degree_ratios(ar, most) - penalties
         best = (needed, 0, free)
         for degree in {0, int(smooth.argmax(axis=0)[np.argmax(smooth.max(axis=0) * free)])}:
@@ -55,7 +57,7 @@ def find_shifts(ar: UnivariateAR, most: int) -> tuple[UnivariateAR, list[Term]]:
             stepped = ar.given(1.0 * (ar.rows[:, None] >= row))
             ratios = ar.dof * np.log(ar.rss() / stepped.rss())
             ratios += (degree_ratios(stepped, most) - penalties).max(axis=0) - smooth.max(axis=0)
-            if (ratio := float(_together((ratios - 9 * unit_root_weight(ar)) * trust * free))) > best[0]:
+            if (ratio := float(_together((ratios - 9 * unit_root_weight(ar)) * tail_discount * free))) > best[0]:
                 best = (ratio, row, ratios > 6)
         if not best[1] or _is_spike(ar.series, terms, best[1], best[2]):
             break

@@ -1,4 +1,4 @@
-"""Proposing periods: the lines that stand out of a run's spectrum."""
+"""Proposing periods: the lines that stand out of a run's prewhitened and tapered periodogram."""
 
 import dataclasses
 from typing import Self

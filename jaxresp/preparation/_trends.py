@@ -42,9 +42,13 @@ def trend_under_smooth(ar: UnivariateAR, most: int, earlier: list[Term]) -> Term
     if shares[-1, smooth].max() < 0.01:
         return None
     rest = UnivariateAR.of(remove(ar.series, [*earlier, trend_term(ar.series, most, None)]), ar.inputs)
-    swings = len(ar.series) / correlation_times(rest)
-    excess = -swings / 3 * np.log((1 - shares).clip(EXACT)) - DEGREE_PENALTY * (np.arange(most + 1)[:, None] - 1)
-    significant = smooth & (swings > 25) & (rest.variance > EXACT) & (excess.max(axis=0) > ar.critical_value(1))
+    effective_samples = len(ar.series) / correlation_times(rest)
+    excess = -effective_samples / 3 * np.log((1 - shares).clip(EXACT)) - DEGREE_PENALTY * (
+        np.arange(most + 1)[:, None] - 1
+    )
+    significant = (
+        smooth & (effective_samples > 25) & (rest.variance > EXACT) & (excess.max(axis=0) > ar.critical_value(1))
+    )
     if not significant.any():
         return None
     trend = trend_term(ar.series, int(excess.argmax(axis=0)[significant].max()), excess.max(axis=0) > 6)

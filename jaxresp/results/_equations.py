@@ -126,16 +126,16 @@ class _Text(StrPrinter):
         StrPrinter.__init__(self)
         self.digits, self.labels = digits, labels
 
-    def _as_ordered_terms(self, expr: Any, order: str | None = None) -> list[Expr]:
+    def _as_ordered_terms(self, expr: Expr, order: str | None = None) -> list[Expr]:
         return _simplest_first(expr)
 
-    def _print_Float(self, expr: Any) -> str:
+    def _print_Float(self, expr: sympy.Float) -> str:
         return f"{float(expr):.{self.digits}g}"
 
-    def _print_Symbol(self, expr: Any) -> str:
+    def _print_Symbol(self, expr: sympy.Symbol) -> str:
         return self.labels.get(expr) or _quoted(expr.name)
 
-    def _print_Function(self, expr: Any) -> str:
+    def _print_Function(self, expr: sympy.Function) -> str:
         return self.labels.get(expr) or f"{_quoted(expr.func.__name__)}({self.stringify(expr.args, ', ')})"
 
 
@@ -144,16 +144,16 @@ class _Latex(LatexPrinter):
         LatexPrinter.__init__(self)
         self.digits, self.labels = digits, labels
 
-    def _as_ordered_terms(self, expr: Any, order: str | None = None) -> list[Expr]:
+    def _as_ordered_terms(self, expr: Expr, order: str | None = None) -> list[Expr]:
         return _simplest_first(expr)
 
-    def _print_Float(self, expr: Any) -> str:
+    def _print_Float(self, expr: sympy.Float) -> str:
         return re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", f"{float(expr):.{self.digits}g}")
 
-    def _print_Symbol(self, expr: Any, style: str = "plain") -> str:
+    def _print_Symbol(self, expr: sympy.Symbol, style: str = "plain") -> str:
         return self.labels.get(expr) or _roman(expr.name)
 
-    def _print_Function(self, expr: Any, exp: str | None = None) -> str:
+    def _print_Function(self, expr: sympy.Function, exp: str | None = None) -> str:
         if expr in self.labels:
             return self.labels[expr]
         if isinstance(expr, sympy.core.function.AppliedUndef):

@@ -179,6 +179,7 @@ class Series:
 
 
 def as_series(data: SeriesLike) -> Series:
+    """The record that `data` is or makes."""
     return data if isinstance(data, Series) else Series(data)
 
 

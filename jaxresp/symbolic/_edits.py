@@ -1,4 +1,4 @@
-"""Blind changes to a tree: the mutations and the crossover of genetic programming, and its simplifications."""
+"""Random changes to a tree: the mutations and the crossover of genetic programming, and its simplifications."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -64,13 +64,13 @@ class Breeder:
 
     def cross(self, parent: Node, donor: Node) -> Node:
         """A subtree of the donor takes the place of one of the parent's, or joins it."""
-        (path, node), gift = self.random.choice(sites(parent)), self.random.choice(sites(donor))[1]
+        (path, node), graft = self.random.choice(sites(parent)), self.random.choice(sites(donor))[1]
         draw = self.random.random()
         if draw < 0.2:
-            return add([(1.0, parent), (1.0, gift)])
+            return add([(1.0, parent), (1.0, graft)])
         if draw < 0.5:
-            gift = multiply([(1.0, node), (self.random.choice((1.0, -1.0)), gift)])
-        return replace(parent, path, gift)
+            graft = multiply([(1.0, node), (self.random.choice((1.0, -1.0)), graft)])
+        return replace(parent, path, graft)
 
     def _number(self) -> float:
         return self.random.choice((-1, 1, 1)) * self.random.lognormvariate(-0.3, 1)

@@ -95,24 +95,24 @@ class Population:
         if not fresh:
             return
         program = Program([terms for terms, _, _ in fresh], self.grammar.added)
-        bars = self._bar(np.array([cost for _, _, cost in fresh]))
-        errors, numbers, evaluations = fit_population(self.evaluator, program, 2 * bars)
+        bounds = self._error_bound(np.array([cost for _, _, cost in fresh]))
+        errors, numbers, evaluations = fit_population(self.evaluator, program, 2 * bounds)
         self.fitted, self.evaluations = self.fitted + len(fresh), self.evaluations + evaluations
-        born = []
-        for at in np.flatnonzero(errors < 1e6 * bars).tolist():
+        offspring = []
+        for at in np.flatnonzero(errors < 1e6 * bounds).tolist():
             terms, key, cost = fresh[at]
-            born.append(Member(terms, key, cost, max(float(errors[at]), FLOOR**2), numbers[at]))
-        self._select(born)
+            offspring.append(Member(terms, key, cost, max(float(errors[at]), FLOOR**2), numbers[at]))
+        self._select(offspring)
 
-    def _bar(self, costs: np.ndarray) -> np.ndarray:
+    def _error_bound(self, costs: np.ndarray) -> np.ndarray:
         """The least error so far at each cost or below."""
         places = np.searchsorted([member.cost for member in self.front], costs, side="right") - 1
         return np.array([member.error for member in self.front])[places.clip(0)]
 
-    def _select(self, born: list[Member]) -> None:
+    def _select(self, offspring: list[Member]) -> None:
         """Keep the first few Pareto fronts, in order. Of members with the same error, only the cheapest stays."""
         keys: dict[str, Member] = {}
-        for member in self.members + born:
+        for member in self.members + offspring:
             if member.key not in keys or member.error < 0.999 * keys[member.key].error:
                 keys[member.key] = member
         layers: list[list[Member]] = [[] for _ in range(NICHE)]

@@ -40,6 +40,7 @@ def symbolic_regression(
 ) -> Front:
     """Search for short expressions of the columns of `X` that fit `y`, by genetic programming.
 
+    Constants are fitted by variable projection, and expressions are ranked by minimum description length.
     The search ends early once a fit is exact, or once its residuals are only noise.
 
     Args:
@@ -94,7 +95,7 @@ def search_front(
 
 
 def rejudged(front: Front, rivals: Sequence[Node], problem: RegressionProblem, settings: Settings) -> Front:
-    """The front again, with these rivals, from rows that can judge expressions but are too dear to search on."""
+    """The front again, with these rivals, from rows that can judge expressions but are too costly to search on."""
     late, fits = lambda: time.perf_counter() > settings.deadline, []
     with np.errstate(all="ignore"):
         for tree in [front.best.tree, front[0].tree, *rivals, *(own.tree for own in front.expressions[1:])]:

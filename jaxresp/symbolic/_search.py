@@ -63,9 +63,9 @@ class SymbolicSearch:
         self.scales, self.magnitude = scales_of(self.problem.inputs), self.problem.magnitude
         self.archive: dict[int, Polished] = {}  # the best of each size
         self.polished: dict[Node, Polished | None] = {}
-        self.contenders: list[Node] = []  # the best of each run, which all the rows may prefer to the archive's
+        self.run_winners: list[Node] = []  # the best of each run, which all the rows may prefer to the archive's
         self.generations = self.fitted = self.evaluations = self.screened = 0
-        self.pace = 0.0  # the seconds of the last generation
+        self.generation_seconds = 0.0  # the seconds of the last generation
 
     @property
     def best(self) -> Polished:
@@ -76,7 +76,7 @@ class SymbolicSearch:
         if np.ptp(self.whole.target) <= 1e-15 * np.abs(self.whole.target).max() or not len(self.scales):
             self._judge(constant(1.0))
             return "exact" if self.best.error <= EXACT * self.magnitude else "noise"
-        self.contenders = [fit.tree for tree in [constant(1.0), *start] if (fit := self._judge(tree))][:3]
+        self.run_winners = [fit.tree for tree in [constant(1.0), *start] if (fit := self._judge(tree))][:3]
         unimproved = 0
         for number in itertools.count():
             before = self.best.length
@@ -84,7 +84,7 @@ class SymbolicSearch:
             unimproved = 0 if self.best.length < before - 2 else unimproved + 1
             if self.best.error <= EXACT * self.magnitude:
                 return "exact"
-            if self._spent():
+            if self._out_of_budget():
                 break
             if self._explained(self.best) and unimproved >= self._confirmations(self.best):
                 return "noise"
@@ -96,7 +96,7 @@ class SymbolicSearch:
         if self.whole.rows == self.problem.rows:
             return fits
         leaders: list[Polished] = []
-        for tree in {tree.key: tree for tree in [fits[0].tree, *self.contenders[::-1]]}.values():
+        for tree in {tree.key: tree for tree in [fits[0].tree, *self.run_winners[::-1]]}.values():
             if self._admissible(tree) and not self._late(tree) and (fit := polish(tree, self.whole, 2)):
                 leaders.append(fit)
         if not leaders:
@@ -114,7 +114,7 @@ class SymbolicSearch:
             start = start + [self._scaled(fit.tree) for fit in self.archive.values()]
         sample = self.problem.take(self.generator.permutation(self.problem.rows)[:ROWS])
         population, noisy = self._converge(sample, start, largest, tempered=number % 2 == 1, final=False)
-        if noisy and sample.rows < self.whole.rows and not self._spent():
+        if noisy and sample.rows < self.whole.rows and not self._out_of_budget():
             start = start + [member.tree for member in population.members]
             sample = condensed(self.whole, self.best.tree, self.generator)
             population, _ = self._converge(sample, start, self.largest, tempered=False, final=True)
@@ -125,7 +125,7 @@ class SymbolicSearch:
             self._judge(tree, steps=3)
             if self._late():
                 break
-        self.contenders += ordered[:1]
+        self.run_winners += ordered[:1]
         for fit in prune(self.best, self.problem, self.settings.grammar, self._late):
             self._keep(fit)
 
@@ -137,10 +137,10 @@ class SymbolicSearch:
         population = Population(sample, self.settings.grammar, largest, self.generator)
         population.begin([*start, *first_guesses(sample)])
         record, stalled, noisy = math.inf, 0, False
-        while stalled < PATIENCE and not self._spent():
+        while stalled < PATIENCE and not self._out_of_budget():
             began = time.perf_counter()
             population.advance()
-            self.generations, self.pace = self.generations + 1, time.perf_counter() - began
+            self.generations, self.generation_seconds = self.generations + 1, time.perf_counter() - began
             best = population.best
             length = population.description_length(best)
             record, stalled = (length, 0) if length < record - (2 if final or noisy else 10) else (record, stalled + 1)
@@ -199,7 +199,7 @@ class SymbolicSearch:
         nodes = sum(self.archive) / 15 + (0 if polishing is None else polishing.size)
         return time.perf_counter() + 5e-8 * nodes * self.whole.rows > self.settings.deadline
 
-    def _spent(self) -> bool:
+    def _out_of_budget(self) -> bool:
         """Whether there is no time for another generation and the polish that follows it."""
-        reserve = 2 * self.pace + 1e-5 * self.problem.rows + 2e-6 * self.whole.rows
+        reserve = 2 * self.generation_seconds + 1e-5 * self.problem.rows + 2e-6 * self.whole.rows
         return self.generations >= self.settings.generations or time.perf_counter() + reserve > self.settings.deadline
