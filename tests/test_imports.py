@@ -26,7 +26,6 @@ ROWS = [
 ]
 ROW_OF = {package: row for row, packages in enumerate(ROWS) for package in packages}
 ROOT = Path(jaxresp.__file__).parent
-KNOWN_CIRCLES = {"surrogates"}  # still to be untied
 
 
 def imported_packages(path):
@@ -67,7 +66,7 @@ def import_circle(package):
 def test_no_modules_import_in_a_circle():
     packages = [path.parent for path in ROOT.glob("*/__init__.py")]
     assert len(packages) > 15
-    circles = {package.name: import_circle(package) for package in packages if package.name not in KNOWN_CIRCLES}
+    circles = {package.name: import_circle(package) for package in packages}
     assert {name: circle for name, circle in circles.items() if circle} == {}
 
 
