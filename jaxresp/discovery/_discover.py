@@ -163,9 +163,9 @@ def _findings(
         varying = sorted((columns[cause], columns[at]) for cause, at in varying if max(cause, at) < len(columns))
         links = [f"the persistence of {one}" if one == other else f"{one} -> {other}" for one, other in varying]
         text = (
-            f"The dynamics vary with the {'season' if context.cycle else 'label'}: {arguments.listed(links, 5)}. "
-            "Sizes and the response are means over the record, and an analysis has `responses` for each "
-            f"{'month' if context.cycle else 'label'}."
+            f"The dynamics vary with the {'season' if context.cycle else 'label'}: {', '.join(links[:5])}"
+            f"{' and more' * (len(links) > 5)}. Sizes and the response are means over the record. An analysis also has "
+            f"a response for each {'month' if context.cycle else 'label'}."
         )
         yield Finding("varying", text, list(dict.fromkeys(name for pair in varying for name in pair)))
     if undirected.any():
