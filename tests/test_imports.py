@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -93,3 +94,10 @@ assert "matplotlib" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_no_class_name_is_defined_twice():
+    names = [
+        name for path in ROOT.rglob("*.py") for name in re.findall(r"^class (\w+)", path.read_text(), re.MULTILINE)
+    ]
+    assert len(names) > 100 and {name for name in names if names.count(name) > 1} == set()

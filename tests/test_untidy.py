@@ -12,9 +12,9 @@ from untidy_records import HORIZON, draw
 import jaxresp as jxr
 from jaxresp.series import Scaling
 from jaxresp.structural._kalman import Derivatives, Recursion, kalman
-from jaxresp.structural._layout import Layout
 from jaxresp.structural._parameters import Kind, Parameter
 from jaxresp.structural._terms import linear
+from jaxresp.structural._timeline import Timeline
 from jaxresp.structural._whittle import Whittle
 
 TRUE, LINK = powers(PAIR, 6), [[False, False], [True, False]]
@@ -176,7 +176,7 @@ def test_runs_that_relax_from_a_push_have_no_drift_of_their_own():
 def test_whittles_likelihood_is_unbiased_across_gaps_and_has_its_gradient():
     record = autoregression(PAIR, 20_000, 0) + [0.7, 0] * np.random.default_rng(1).standard_normal((20_000, 2))
     record[np.random.default_rng(2).random(record.shape) < 0.2] = np.nan
-    likelihood = Whittle(Layout.of(jxr.Series(record), Scaling(np.zeros(2), np.ones(2)), 4))
+    likelihood = Whittle(Timeline.of(jxr.Series(record), Scaling(np.zeros(2), np.ones(2)), 4))
     true = {Parameter(Kind.TERM, at[0], linear(at[1], 1)): PAIR[at[0]][at[1]] for at in [(0, 0), (1, 0), (1, 1)]}
     true |= {Parameter(Kind.NOISE, 0): 0, Parameter(Kind.NOISE, 1): 0, Parameter(Kind.SENSOR, 0): 0.49}
     start = {name: value + 0.1 for name, value in true.items()} | {Parameter(Kind.CORRELATION, 0, other=1): 0.1}

@@ -20,7 +20,7 @@ SIGNS = np.array([[0], [1], [-1]])
 REMEDY = "Use a longer pilot, or give the connectivity that you expect."
 
 
-class Pilot(NamedTuple):
+class PilotFit(NamedTuple):
     """Each variable is in the unit `scale`, the standard deviation of its noise."""
 
     matrices: list[np.ndarray]
@@ -34,7 +34,7 @@ def renewal(series: Series) -> float:
     return 1 - max(_persistence(*_steps(series)[:2]), 0)
 
 
-def fit_pilot(series: Series, count: int, generator: np.random.Generator) -> Pilot:
+def fit_pilot(series: Series, count: int, generator: np.random.Generator) -> PilotFit:
     """Draw `count` networks from what the record leaves possible, so that links which it only hints at count too."""
     past, now, units = _steps(series)
     _persistence(past, now)
@@ -74,7 +74,7 @@ def fit_pilot(series: Series, count: int, generator: np.random.Generator) -> Pil
         findings.append(Finding("long_memory", text))
     residuals = now - past @ (chain.links + np.diag(chain.own)).T
     sigma = square_root(_shrunk(np.asarray(np.corrcoef(residuals.T)), rows))
-    return Pilot(matrices, sigma, chain.scale * units, tuple(findings))
+    return PilotFit(matrices, sigma, chain.scale * units, tuple(findings))
 
 
 class _Chain:

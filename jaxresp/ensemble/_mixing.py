@@ -11,7 +11,7 @@ import numpy as np
 
 from ..dynamics import NoiseKind
 from ._drift import differ, standardised, threshold
-from ._pilot import REMEMBERED, Outcome, Pilot
+from ._pilot import REMEMBERED, BurnIn, Pilot
 from ._probes import probe
 from ._sampling import PILOT, ROUNDS
 from ._schedule import CHECKING, LONGEST_BURN_IN, follow
@@ -34,7 +34,7 @@ class _Stage(NamedTuple):
     given_up: Any
 
 
-def mixed(pilot: Pilot, found: Outcome) -> Outcome:
+def mixed(pilot: Pilot, found: BurnIn) -> BurnIn:
     """`found`, with a longer burn-in if it needs one, or with the element that is `trapped` if none will do."""
     system = pilot.model.system
     heatable = system.noise_size > 0 and system.noise_kind is not NoiseKind.BITS
@@ -42,7 +42,7 @@ def mixed(pilot: Pilot, found: Outcome) -> Outcome:
     return when(wanted, lambda: _mixed(pilot, found, heatable), found, pilot.model.traced)
 
 
-def _mixed(pilot: Pilot, found: Outcome, heatable: bool) -> Outcome:
+def _mixed(pilot: Pilot, found: BurnIn, heatable: bool) -> BurnIn:
     xp, model, home, first_lag = pilot.xp, pilot.model, found.states, found.steps // 2
     near = probe(model, home)
     forgetful = (near.change != 0).any(axis=1) & ~found.changing

@@ -50,7 +50,7 @@ class Search(NamedTuple):
     given_up: Any
 
 
-class Outcome(NamedTuple):
+class BurnIn(NamedTuple):
     states: Any
     steps: Any
     changing: Any  # [state]: the elements that have not settled
@@ -65,7 +65,7 @@ class Pilot:
     steady: Steady
     patience: Patience
 
-    def search(self, seeds: Any, jitter: Any) -> Outcome:
+    def search(self, seeds: Any, jitter: Any) -> BurnIn:
         """Double the time until the states at a quarter, a half and all of it have the same statistics.
 
         The pilot can see a drift of a quarter of a standard deviation, so with exponential relaxation less than a
@@ -86,7 +86,7 @@ class Pilot:
             xp.where(last.accepted, *pair) for pair in ((last.kept, last.states), (last.since, last.steps))
         )
         settled = (last.accepted | ~last.changing.any()) & xp.isfinite(last.states).all()
-        return Outcome(states, steps, last.changing, settled, np.int32(-1))
+        return BurnIn(states, steps, last.changing, settled, np.int32(-1))
 
     def gap(self, states: Any, longest: Any) -> Any:
         """The first power of two at which no element keeps a correlation of 0.6 with its past."""

@@ -14,7 +14,7 @@ from ..errors import InputError, NumericalError
 from ._mixing import mixed
 from ._model import Model
 from ._patience import Patience
-from ._pilot import Outcome, Pilot, Steady
+from ._pilot import BurnIn, Pilot, Steady
 from ._precision import COARSE, check_collapse, check_rounding, epsilon, require_precision
 from ._probes import on_lattice, probe
 from ._sampling import PILOT
@@ -150,7 +150,7 @@ def _stationary(pilot: Pilot, given: Starts, burn_in: int | None, insist: bool) 
         outcome = mixed(pilot, pilot.search(seeds, jitter))
     else:
         states = settle(model, words, seeds, burn_in, jitter=jitter, shuffle=True)
-        outcome = Outcome(states, burn_in, np.zeros(len(seeds), bool), xp.isfinite(states).all(), -1)
+        outcome = BurnIn(states, burn_in, np.zeros(len(seeds), bool), xp.isfinite(states).all(), -1)
     states, steps, found = outcome.states, outcome.steps, outcome.settled & (outcome.trapped < 0)
     if not model.traced:
         states, steps, found = parallel.agreed((states, steps, found))
@@ -211,7 +211,7 @@ def _timed(model: Model, words: Any, given: Starts, clock: Clock, at: Any, lead:
     return starts._replace(pilot=frozen(pilot, model.traced))
 
 
-def _failure(system: AbstractSystem, outcome: Outcome) -> str:
+def _failure(system: AbstractSystem, outcome: BurnIn) -> str:
     span = f"{outcome.steps * system.dt:g} time units"
     name = lambda at: arguments.listed([system.names[at]]) if at < len(system.names) else "its hidden state"
     if not np.isfinite(outcome.states).all():

@@ -43,11 +43,11 @@ class Setting(NamedTuple):
     population: Any
 
 
-class Estimate(NamedTuple):
+class CloningEstimate(NamedTuple):
     value: float
     se: float
 
-    def agrees(self, other: "Estimate", scale: float) -> bool:
+    def agrees(self, other: "CloningEstimate", scale: float) -> bool:
         allowed = AGREEMENT * max(abs(self.value), scale)
         return max(self.se, other.se) <= allowed and abs(self.value - other.value) <= allowed + 2 * np.hypot(
             self.se, other.se
@@ -102,16 +102,16 @@ def _cloned(model: Model, words: Any, starts: Starts, orders: np.ndarray, walker
         settings = [setting._replace(population=np.uint32(at)) for at in range(populations)]
         return parallel.spread_batch(lambda own: _grow.each(*shared, own), settings)
 
-    def estimate(order: float, jitter: float, alive: int) -> Estimate:
+    def estimate(order: float, jitter: float, alive: int) -> CloningEstimate:
         stride = np.clip(np.rint(SELECTION / (abs(order) * unevenness + 1e-30)), 1, LONGEST_INTERVAL)
         rates = np.array([growth[SETTLING:] for growth, _ in grow(order, stride, jitter, alive)], float) / (
             stride * system.dt
         )
         if not np.isfinite(rates).all():
-            return Estimate(np.nan, np.inf)
+            return CloningEstimate(np.nan, np.inf)
         early, late = (half.mean() for half in np.split(rates, 2, axis=1))
         error = rates.mean(axis=1).std(ddof=1) / np.sqrt(POPULATIONS)
-        return Estimate(rates.mean(), max(error, abs(early - late) / 4))
+        return CloningEstimate(rates.mean(), max(error, abs(early - late) / 4))
 
     steps = 16 if system.noise_size and system.continuous else 1  # noise adds up as the root of the steps
     unevenness = float(np.nan_to_num(np.median(grow(0, steps, 0, walkers, populations=1)[0][1][SETTLING:]))) / steps
@@ -123,7 +123,7 @@ def _cloned(model: Model, words: Any, starts: Starts, orders: np.ndarray, walker
             )
             scale = 0.1 * abs(order) * unevenness / system.dt
             results.append(
-                _best_agreement((estimate(order, *rung) for rung in rungs), scale) if order else Estimate(0, 0)
+                _best_agreement((estimate(order, *rung) for rung in rungs), scale) if order else CloningEstimate(0, 0)
             )
             advance(1)
     value, se = np.transpose(results)
@@ -147,15 +147,15 @@ def _spread(model: Model, starts: Starts) -> np.ndarray:
     return spread[:, None]
 
 
-def _best_agreement(rungs: Iterable[Estimate], scale: float) -> Estimate:
+def _best_agreement(rungs: Iterable[CloningEstimate], scale: float) -> CloningEstimate:
     """The rung that agrees most closely with the one above it. Cloning that misses rare paths errs low."""
-    best, above = Estimate(np.nan, np.nan), None
+    best, above = CloningEstimate(np.nan, np.nan), None
     for rung in rungs:
         if above is not None and above.agrees(rung, scale):
             error = float(np.hypot(rung.se, rung.value - above.value))
             if error > best.se:
                 break
-            best = Estimate((above if rung.se > 2 * above.se else rung).value, error)
+            best = CloningEstimate((above if rung.se > 2 * above.se else rung).value, error)
         elif above is not None and (
             best.se >= 0 or above.value - rung.value > 4 * AGREEMENT * max(abs(above.value), scale)
         ):

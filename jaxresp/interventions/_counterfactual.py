@@ -19,7 +19,7 @@ from ..fitting import FEWEST_DRAWS
 from ..results import Scenario
 from ..series import Series
 from ._controls import Controls, Settings, beyond_the_record
-from ._history import Rows, dated
+from ._history import GriddedRecord, dated
 from ._steps import Actuator
 
 # The numbers that the draws of a counterfactual usually hold, and at most.
@@ -36,8 +36,8 @@ def counterfactual(system: AbstractSystem, series: Series, hold: Settings) -> Sc
         raise InputError(f"The bands of {series.values.size:,} values would not fit in memory. Analyse fewer rows.")
     baseline, scaling = 0.0 if series.baseline is None else series.baseline, system.scaling
     positions = system.positions(series, np.arange(len(series)))
-    rows, places = Rows.of(series, scaling.apply(series.values), positions)
-    wanted = Rows.of(series, scaling.apply(controls.levels - baseline), None)[0]
+    rows, places = GriddedRecord.of(series, scaling.apply(series.values), positions)
+    wanted = GriddedRecord.of(series, scaling.apply(controls.levels - baseline), None)[0]
     starts = np.asarray(system.lift(rows.values[rows.first]))
     actuators = Actuator.of(system, len(system.names)), Actuator.of(system, len(controls.held))
     found = _replayed(Model.of(system), *actuators, starts, rows, wanted, np.arange(1 + count))
@@ -64,7 +64,13 @@ def counterfactual(system: AbstractSystem, series: Series, hold: Settings) -> Sc
 
 @kernel
 def _replayed(
-    model: Model, every: Actuator, some: Actuator, starts: Array, rows: Rows, wanted: Rows, draws: Array
+    model: Model,
+    every: Actuator,
+    some: Actuator,
+    starts: Array,
+    rows: GriddedRecord,
+    wanted: GriddedRecord,
+    draws: Array,
 ) -> tuple[jax.Array, jax.Array]:
     """`[draw, row, variable]`: the changes. And the record, with the first draw's predictions for what it lacks."""
 

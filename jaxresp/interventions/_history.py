@@ -24,7 +24,7 @@ MEMBERS = 256
 FEWEST_ROWS = 100
 
 
-class Rows(NamedTuple):
+class GriddedRecord(NamedTuple):
     """A record on its grid of time, with empty rows for its short gaps."""
 
     values: np.ndarray  # [row, variable], in the system's own units, with zeros where nothing is `seen`
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     positions: np.ndarray  # [row, element]: of the system's clock or context
 
     @classmethod
-    def of(cls, series: Series, values: np.ndarray, positions: np.ndarray | None) -> tuple["Rows", np.ndarray]:
+    def of(cls, series: Series, values: np.ndarray, positions: np.ndarray | None) -> tuple["GriddedRecord", np.ndarray]:
         """The rows, and where each row of `series` stands among them."""
         steps = np.diff(series.tick, prepend=0)
         first = (np.diff(series.trajectory, prepend=-1) != 0) | (steps > MEMORY)
@@ -53,7 +53,7 @@ def dated(system: AbstractSystem, state: jax.Array, position: jax.Array) -> jax.
 
 @dataclasses.dataclass(frozen=True)
 class History:
-    rows: Rows
+    rows: GriddedRecord
     future: np.ndarray  # [row, variable]: the baseline from time 0 on, in the user's units
 
     @classmethod
@@ -70,14 +70,14 @@ class History:
         positions = None if at is not None else system.positions(series, None if rows is None else rows[kept])
         if positions is None and system.timing is not None:
             positions = np.transpose(system.timing.reading(at or 0.0, 1 + series.tick[-1] - series.tick))
-        return cls(Rows.of(series, values, positions)[0], removed[-ahead:])
+        return cls(GriddedRecord.of(series, values, positions)[0], removed[-ahead:])
 
     def states(self, model: Model, words: Any) -> np.ndarray:
         """`[n, state]`: draws of the state in the last row."""
         system, rows = model.system, self.rows
         if system.origins.shape[1] == len(system.names) + rows.positions.shape[1] and rows.seen[-1].all():
             return np.hstack([rows.values[-1:], rows.positions[-1:]])
-        rows = Rows(*(part[np.flatnonzero(rows.first)[-1] :] for part in rows))
+        rows = GriddedRecord(*(part[np.flatnonzero(rows.first)[-1] :] for part in rows))
         start = rows.values[rows.seen.argmax(axis=0), np.arange(len(system.names))]
         shape = len(rows.values) - 1, MEMBERS // 2 if system.noise_size else 0, system.noise_size
         noise = numpy_generator(words).standard_normal(shape)
@@ -90,7 +90,7 @@ class History:
 
 
 @kernel
-def _filtered(model: Model, actuator: Actuator, start: Array, rows: Rows, noise: Array) -> jax.Array:
+def _filtered(model: Model, actuator: Actuator, start: Array, rows: GriddedRecord, noise: Array) -> jax.Array:
     """The ensemble Kalman filter (Evensen 1994) for exact observations. Without noise, a path is held to them."""
     system = model.system
 
@@ -110,7 +110,7 @@ def _filtered(model: Model, actuator: Actuator, start: Array, rows: Rows, noise:
 
     first = jnp.tile(dated(system, start, rows.positions[0]), (noise.shape[1], 1))
     with jax.default_matmul_precision("highest"):
-        return lax.scan(assimilate, first, (Rows(*(part[1:] for part in rows)), noise))[0]
+        return lax.scan(assimilate, first, (GriddedRecord(*(part[1:] for part in rows)), noise))[0]
 
 
 def _matching(system: AbstractSystem, series: Series) -> Series:

@@ -104,14 +104,14 @@ class ParameterInputs(AbstractWrappedSystem):
         return system if self.steering is None else system.steered(self.steering) or system
 
 
-class Question(NamedTuple):
+class Setup(NamedTuple):
     system: AbstractSystem
     causes: Iterable[str] | Mapping[str, PyTree] | None
     observable: Callable[[PyTree], PyTree] | None
     start: PyTree
 
 
-def with_parameter_inputs(question: Question) -> Question:
+def with_parameter_inputs(question: Setup) -> Setup:
     """The same question about a system that has an input for each cause that names a parameter and no variable."""
     system, causes, observable, start = question
     if not isinstance(system, AbstractSystem) or causes is None or isinstance(causes, Mapping):
@@ -133,7 +133,7 @@ def with_parameter_inputs(question: Question) -> Question:
     wrapped = ParameterInputs(system, units, None, chosen.names, chosen.leaves, tuple(chosen.elements.tolist()))
     each = lambda name: [name] if name in variables else Parameters.of(model, name).names
     variables_only = lambda x: dict(zip(system.names, system.state_format.flatten("x", x), strict=True))
-    return Question(
+    return Setup(
         wrapped,
         [part for name in causes for part in each(name)],
         variables_only if observable is None else observable,

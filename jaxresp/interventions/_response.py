@@ -30,7 +30,7 @@ from ._assembly import assemble, curves_of, differentiable_curves, exact
 from ._causes import Causes
 from ._experiment import Experiment, Grid, checked_time, groups_for
 from ._mediation import Mediated, holding, in_closed_form
-from ._parameter_inputs import Question, with_parameter_inputs
+from ._parameter_inputs import Setup, with_parameter_inputs
 from ._recipe import ESTIMATORS, choose
 from ._sampler import sample
 from ._step_error import step_error
@@ -92,7 +92,7 @@ def response(
     squares = arguments.choice("statistic", statistic, ("mean", "variance")) == "variance"
     samples = None if samples is None else arguments.count("samples", samples, most=MOST_SAMPLES)
     tolerance = None if tolerance is None else arguments.positive("tolerance", tolerance)
-    system, causes, observable, start = with_parameter_inputs(Question(system, causes, observable, start))
+    system, causes, observable, start = with_parameter_inputs(Setup(system, causes, observable, start))
     system, kick = holding(system, hold), _checked_kick(kick)
     plain = observable is None and condition is None and not squares and estimator == "auto"
     if plain and start is None and (found := in_closed_form(system, horizon, every, causes, kick, at)) is not None:

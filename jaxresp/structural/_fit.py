@@ -18,7 +18,6 @@ from ._flow import corrected
 from ._inference import empirical_null
 from ._knowledge import CAUSES, Knowledge
 from ._latent import with_inferred_state
-from ._layout import Layout, reach_of, thinned
 from ._links import Evidence, Links, evidence, links_of
 from ._model import StructuralModel
 from ._noise import Noise
@@ -28,6 +27,7 @@ from ._slopes import Slopes
 from ._subjects import with_run_levels, with_subjects
 from ._system import kept_terms, system_of
 from ._terms import Term, linear
+from ._timeline import Timeline, reach_of, thinned
 
 ALL_ROWS = 500.0  # what losing every row to a longer memory is taken to cost, in deviance
 # A regression on an inferred state is only a rough test, so its z statistics count up to this.
@@ -85,13 +85,13 @@ def fit_structure(
     context, record = Context.of(record, by)
     # Most products are small, and threads that wait for each other make a busy machine several times slower.
     with progress(3, "stages", "fit") as advance, threadpool_limits(1, "blas"):
-        layout = Layout.of(part := thinned(record), scaling, reach, context)
-        account, scores = _best_account(layout, knowledge, reach, memory, lags is None)
+        timeline = Timeline.of(part := thinned(record), scaling, reach, context)
+        account, scores = _best_account(timeline, knowledge, reach, memory, lags is None)
         advance(1)
         if part is not record and not (
-            account.inferred or account.scatter or account.loadings.size or layout.has_gaps(memory)
+            account.inferred or account.scatter or account.loadings.size or timeline.has_gaps(memory)
         ):
-            account = _on_all_rows(account, Layout.of(record, scaling, reach, context).design(reach))
+            account = _on_all_rows(account, Timeline.of(record, scaling, reach, context).design(reach))
         posterior, found = _weighed(account, scores, fdr)
         advance(1)
         smooth = posterior if account.is_exact else posterior.with_smooth_curves()
@@ -101,11 +101,11 @@ def fit_structure(
 
 
 def _best_account(
-    layout: Layout, knowledge: Knowledge, reach: int, memory: int, learned: bool
+    timeline: Timeline, knowledge: Knowledge, reach: int, memory: int, learned: bool
 ) -> tuple[Account, Scores]:
     """The most probable account, and the score tests of all that it lacks."""
-    gaps = layout.has_gaps(max(memory, 2))
-    design = layout.bridged(reach) if gaps else layout.design(reach)
+    gaps = timeline.has_gaps(max(memory, 2))
+    design = timeline.bridged(reach) if gaps else timeline.design(reach)
     if not knowledge.driven.all():
         first = search(design, knowledge, first_equations(design, knowledge, memory), memory, rounds=3)[1]
         design = with_run_levels(design, [equation for equation in first if knowledge.driven[equation.effect]])
@@ -120,7 +120,7 @@ def _best_account(
     for deviance, given in sorted(zip(deviances, rivals, strict=True), key=lambda option: option[0]):
         # A map can mimic an inferred state, so inferring it saves little more than the terms that this takes.
         if not options or given.is_flow or deviance - 2 * given.penalty() < options[0][0]:
-            account, saving = with_inferred_state(given, layout, scores := tested(given), gaps, memory)
+            account, saving = with_inferred_state(given, timeline, scores := tested(given), gaps, memory)
             options.append((deviance - saving, given, account, scores))
     _, given, account, scores = min(options, key=lambda option: option[0])
     if account.inferred:

@@ -11,7 +11,6 @@ from ..fitting import ridge
 from ._accounts import Account
 from ._design import FEWEST_VALUES, Design
 from ._inferred import Candidate, account_of
-from ._layout import Layout
 from ._likelihood import Likelihood
 from ._parameters import (
     Kind,
@@ -30,6 +29,7 @@ from ._proposals import Proposals, proposals
 from ._search import FRONTIER, Equation, Scores, refitted, search
 from ._suspects import suspects
 from ._terms import depth, is_linear, varies
+from ._timeline import Timeline
 
 # A pass with derivatives may handle this many numbers. The state holds at most so many rows.
 MOST_WORK, MOST_LAGS = 6e7, 3
@@ -40,20 +40,20 @@ MOST_PARAMETERS = 12
 
 
 def with_inferred_state(
-    account: Account, layout: Layout, scores: Scores, gaps: bool, memory: int
+    account: Account, timeline: Timeline, scores: Scores, gaps: bool, memory: int
 ) -> tuple[Account, float]:
     """The best account, and the deviance that it saves over the given one."""
-    size, rows = layout.values.shape
+    size, rows = timeline.values.shape
     if account.loadings.size or (account.is_exact and not account.is_flow and not gaps):
         return account, 0.0
     start = values_of(account)
     work = lambda lags: rows * (size * lags) ** 2 * (size**2 * lags + len(start)) / MOST_WORK
     if work(1) > 1 or len(start) > MOST_PARAMETERS * size:
-        return _by_regression(account, _likelihood(account, layout, 1, 0), memory) if gaps else account, 0.0
+        return _by_regression(account, _likelihood(account, timeline, 1, 0), memory) if gaps else account, 0.0
     # Events and counts have no sensor noise, and nor has an input that follows a plan.
     noisy = account.knowledge.driven | (np.array([equation.variance for equation in account.equations]) > PLANNED)
     measured = (account.design.distinct[:size] > FEWEST_VALUES) & noisy
-    proposed = Proposals(start) if account.is_flow else proposals(layout, account, start, measured, gaps)
+    proposed = Proposals(start) if account.is_flow else proposals(timeline, account, start, measured, gaps)
     starts, rivals = [proposed.latent] if proposed.latent else [], proposed.rivals
     # The linear search may not see the noise on a curve's cause.
     if _is_curved(account) and not any(map(has_sensors, starts)) and (suspects(account, scores) & measured).any():
@@ -64,10 +64,12 @@ def with_inferred_state(
     depths = [depth(name.term) for values in starts or [strongest_lags(proposed.plain)] for name in values if name.term]
     lags = min(max(2 - account.is_flow, *(lag for lag in depths if lag <= MOST_LAGS)), account.design.reach)
     lags = max(lag for lag in range(1, lags + 1) if work(lag) <= 1)
-    best = plain = _fitted(account, layout, lags, proposed.plain, np.inf) if gaps else _as_it_is(account, layout, lags)
+    best = plain = (
+        _fitted(account, timeline, lags, proposed.plain, np.inf) if gaps else _as_it_is(account, timeline, lags)
+    )
     for values in starts:
         correction = proposed.correction * (values is proposed.latent)
-        found = _fitted(account, layout, lags, values, best.cost - correction)
+        found = _fitted(account, timeline, lags, values, best.cost - correction)
         found = found._replace(cost=found.cost + correction)
         if found.cost < best.cost and (has_a_driver(found.values, size) or has_sensors(found.values)):
             best, rivals = found, rivals if values is proposed.latent else ()
@@ -87,9 +89,9 @@ def _is_curved(account: Account) -> bool:
     return account.is_flow or not all(is_linear(term) or varies(term) for eq in account.equations for term in eq.terms)
 
 
-def _fitted(account: Account, layout: Layout, lags: int, values: Values, goal: float) -> Candidate:
-    hidden = max(name.effect for name in values) + 1 - len(layout.values)
-    likelihood, knowledge = _likelihood(account, layout, lags, hidden), account.knowledge.with_hidden(hidden)
+def _fitted(account: Account, timeline: Timeline, lags: int, values: Values, goal: float) -> Candidate:
+    hidden = max(name.effect for name in values) + 1 - len(timeline.values)
+    likelihood, knowledge = _likelihood(account, timeline, lags, hidden), account.knowledge.with_hidden(hidden)
     # Links within a row were settled by the search. Any other dependence there may come back as correlated noise.
     joined = account.same.oriented | account.same.undirected | account.same.confounded
     for name in filter(lambda name: is_instant(name, account.knowledge), values):
@@ -103,15 +105,15 @@ def _fitted(account: Account, layout: Layout, lags: int, values: Values, goal: f
     return Candidate(mode.cost, mode.values, likelihood, knowledge)
 
 
-def _as_it_is(account: Account, layout: Layout, lags: int) -> Candidate:
+def _as_it_is(account: Account, timeline: Timeline, lags: int) -> Candidate:
     """The state is then the record, so the filter need not hold more than a row."""
-    likelihood, values = _likelihood(account, layout, lags, 0), values_of(account)
-    likelihood.lags, likelihood.spreads = 1, likelihood.spreads[: len(layout.values)]
+    likelihood, values = _likelihood(account, timeline, lags, 0), values_of(account)
+    likelihood.lags, likelihood.spreads = 1, likelihood.spreads[: len(timeline.values)]
     cost = likelihood.deviance(likelihood.filtered(values)) + total_penalty(values, account.knowledge)
     return Candidate(cost, values, likelihood, account.knowledge)
 
 
-def _likelihood(account: Account, layout: Layout, lags: int, hidden: int) -> Likelihood:
+def _likelihood(account: Account, timeline: Timeline, lags: int, hidden: int) -> Likelihood:
     design, more = account.design, [(0, hidden), (0, 0)]
     window = design.windows[0][: max(account.memory + FRONTIER, lags) + 1]
     window = np.pad(window, [(0, 0), *more])
@@ -120,8 +122,8 @@ def _likelihood(account: Account, layout: Layout, lags: int, hidden: int) -> Lik
     sizes = np.pad(np.where(precision > 0, precision, 1) ** -0.5, more, constant_values=1)
     baseline = np.pad(_baselines(design, account.equations), more)
     counted = account.design.usable.max(axis=0) >= max(account.memory, lags)
-    values = np.pad(layout.values, more, constant_values=np.nan)
-    return Likelihood(values, layout.age, sizes, lags, counted, account.is_flow, design, baseline)
+    values = np.pad(timeline.values, more, constant_values=np.nan)
+    return Likelihood(values, timeline.age, sizes, lags, counted, account.is_flow, design, baseline)
 
 
 def _baselines(design: Design, equations: list[Equation]) -> np.ndarray:

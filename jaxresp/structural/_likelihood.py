@@ -26,7 +26,7 @@ class Likelihood(AbstractLikelihood):
 
     Attributes:
         values: `[variable, row]`, with NaN for what is missing or hidden.
-        age: `[row]`, as in the layout.
+        age: `[row]`, as in the timeline.
         sizes: `[variable, row]`: each noise's size, relative to its typical one.
         lags: The rows in the filter's state. Deeper terms use the last pass's estimates as if they were exact.
         counted: `[row]`, those in the likelihood.

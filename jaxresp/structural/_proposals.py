@@ -17,10 +17,10 @@ import numpy as np
 from ..fitting import ridge
 from ._accounts import Account, Rival
 from ._knowledge import LOOP, OCCAM, Knowledge
-from ._layout import Layout
 from ._parameters import Kind, Parameter, Values, has_a_driver, has_sensors, loadings_of, strongest_lags, with_sensors
 from ._scoring import Mode
 from ._terms import depth, is_linear, linear
+from ._timeline import Timeline
 from ._whittle import Whittle
 
 DEEPEST, CYCLES = 6, 4
@@ -42,7 +42,7 @@ class Proposals(NamedTuple):
     correction: float = 0.0  # the latent account's, less the plain one's
 
 
-def proposals(layout: Layout, account: Account, values: Values, measured: np.ndarray, gaps: bool) -> Proposals:
+def proposals(timeline: Timeline, account: Account, values: Values, measured: np.ndarray, gaps: bool) -> Proposals:
     """The terms of `values` that are curved or very late are no part of the search, and stay as they are."""
     size, searched = len(measured), lambda name: not name.term or (is_linear(name.term) and depth(name.term) <= DEEPEST)
     rest = {name: value for name, value in values.items() if name.kind == Kind.CONSTANT or not searched(name)}
@@ -52,7 +52,7 @@ def proposals(layout: Layout, account: Account, values: Values, measured: np.nda
         return Proposals(values)
     near = {frozenset((name.effect, at)) for name in values for at in _causes(name)}
     shapes = account.same.shapes.clip(-SHAPES, SHAPES) * (not gaps)  # a bridged gap gives an error a shape of its own
-    search = _Search(Whittle(layout), knowledge, measured, near, start, shapes)
+    search = _Stepwise(Whittle(timeline), knowledge, measured, near, start, shapes)
     base = plain = search.improved(start, latent=False)
     if not np.isfinite(plain.cost):  # it has no spectrum
         return Proposals(values)
@@ -108,7 +108,7 @@ def _pairs(values: Values, knowledge: Knowledge) -> list[tuple[int, int]]:
 
 
 @dataclasses.dataclass
-class _Search:
+class _Stepwise:
     likelihood: Whittle
     knowledge: Knowledge
     measured: np.ndarray  # [variable]: whether its sensor may be noisy

@@ -23,7 +23,7 @@ USUAL_PATHS = 2048
 CACHED_VALUES, DRAWN_VALUES = 2**15, 2**23
 
 
-class Estimate(NamedTuple):
+class StandardResponse(NamedTuple):
     """A response in standard units. Arrays are `[..., lag, effect, cause]`."""
 
     value: np.ndarray
@@ -52,17 +52,17 @@ def simulated_response(
     parts = {}
     for at, (label, own) in enumerate(starts.items()):
         curves = linear_responses(model.context, instant, recursions, own, steps)[..., :size, :size]
-        parts[label] = Estimate(curves[0], curves[0] ** 2, curves[1:] - curves[0], curves[:0], 1)
+        parts[label] = StandardResponse(curves[0], curves[0] ** 2, curves[1:] - curves[0], curves[:0], 1)
         if uneven:
             generators = [numpy_generator(key, at, stream) for stream in (1, 2)]
             parts[label] = _along_paths(fit, parts[label], own, life, len(starts), generators)
     parts = {label: _beyond_the_record(own, fit.rows, numpy_generator(key, 0, 4)) for label, own in parts.items()}
     shares = np.array([len(own) for own in starts.values()]) / len(model.record.states)
-    mean = Estimate._make(np.tensordot(shares, np.array(own), 1) for own in zip(*parts.values(), strict=True))
+    mean = StandardResponse._make(np.tensordot(shares, np.array(own), 1) for own in zip(*parts.values(), strict=True))
     return _response(model, mean), {label: _response(model, own) for label, own in parts.items() if model.context}
 
 
-def _beyond_the_record(estimate: Estimate, rows: int, generator: np.random.Generator) -> Estimate:
+def _beyond_the_record(estimate: StandardResponse, rows: int, generator: np.random.Generator) -> StandardResponse:
     """A memory about as long as the record, such as a deep reservoir's, would not show in it. So each draw gets one."""
     value, _, deviations, *_ = estimate
     if len(value) <= (seen := int(SEEN * rows)):
@@ -73,7 +73,7 @@ def _beyond_the_record(estimate: Estimate, rows: int, generator: np.random.Gener
     return estimate._replace(deviations=deviations + SLOW_GAIN * gains[:, None] * shape[:, None, None])
 
 
-def _response(model: StructuralModel, estimate: Estimate) -> Response:
+def _response(model: StructuralModel, estimate: StandardResponse) -> Response:
     units, (value, squares, deviations, scatter, paths) = model.scaling.scale[:, None] / model.scaling.scale, estimate
     spread = spread_of(value, (value + deviations) * units)
     if len(scatter):
@@ -97,8 +97,13 @@ def _response(model: StructuralModel, estimate: Estimate) -> Response:
 
 
 def _along_paths(
-    fit: Structure, linear: Estimate, starts: np.ndarray, life: int, parts: int, generators: list[np.random.Generator]
-) -> Estimate:
+    fit: Structure,
+    linear: StandardResponse,
+    starts: np.ndarray,
+    life: int,
+    parts: int,
+    generators: list[np.random.Generator],
+) -> StandardResponse:
     """The estimate of a curved model, for one of so many `parts` that share the work."""
     model, steps, draws = fit.model, len(linear.value) - 1, len(linear.deviations)
     mechanism, ranks = model.mechanism, np.argsort(np.argsort(np.ptp(model.quantiles, axis=1)))
@@ -114,7 +119,7 @@ def _along_paths(
         both = Coefficients(*(np.concatenate([own[None], drawn[:count]])[:, None] for own, drawn in pairs))
         curves = _tangents(model, both, starts, PATHS_PER_DRAW, 1, steps, generators[1], ranks)[0][0]
     deviations = np.where(curves[1:] == 0, -value, curves[1:] - curves[0])
-    return Estimate(value, squares, deviations, (groups - value) / np.sqrt(GROUPS * (GROUPS - 1)), paths)
+    return StandardResponse(value, squares, deviations, (groups - value) / np.sqrt(GROUPS * (GROUPS - 1)), paths)
 
 
 def _tangents(

@@ -5,9 +5,9 @@ import numpy as np
 from ..fitting import Dictionary
 from ..series import Scaling, Series
 from ._knowledge import Knowledge
-from ._layout import Layout, reach_of, thinned
 from ._search import first_equations, memory_of, search
 from ._terms import is_linear
+from ._timeline import Timeline, reach_of, thinned
 
 LONGEST_MEMORY = 24
 # On a thin attractor, curved terms leave less than this share of each variable's variance.
@@ -18,11 +18,11 @@ def curved_terms(series: Series, lags: int | None) -> tuple[Dictionary, int, boo
     """The monomials of a window that a prepared record needs, their memory, and whether it lies on a thin attractor."""
     size, others = len(series.names), ~np.eye(len(series.names), dtype=bool)
     knowledge = Knowledge(np.arange(size), np.ones(size, bool), others, others & False, others & False)
-    layout = Layout.of(
+    timeline = Timeline.of(
         thinned(series), Scaling.of(series.values), longest := lags or min(reach_of(series, None), LONGEST_MEMORY)
     )
     for reach in sorted({lags or 1, longest}):  # more lags would predict a thin attractor better still, and mislead
-        design = layout.design(reach)
+        design = timeline.design(reach)
         equations = search(design, knowledge, first_equations(design, knowledge, lags or 1), lags or 1)[1]
         straight = [equation.refit(design, list(filter(is_linear, equation.terms))) for equation in equations]
         curved = any(own.variance < other.variance / 2 for own, other in zip(equations, straight, strict=True))

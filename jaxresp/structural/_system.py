@@ -33,7 +33,7 @@ def kept_terms(account: Account, posterior: Posterior, found: np.ndarray) -> np.
     kept[[at for pair, at in best.items() if min(pair) >= 0 and (found[pair] or pair[0] == pair[1])]] = True
     # Shapes that stand in for each other share their probability, so a pair's curved terms count together.
     curved = np.array([not (is_linear(term) or varies(term)) for term in terms])
-    pairs = effects * len(node) + [term[0].variable for term in terms]
+    pairs = np.ravel_multi_index((effects, [term[0].variable for term in terms]), (len(node),) * 2)
     together = np.bincount(pairs, posterior.present * curved)[pairs]
     kept |= curved & (together > WORTH_A_TERM) & (posterior.present > WORTH_A_SHAPE)
     kept &= account.knowledge.driven[effects]

@@ -7,10 +7,10 @@ the model expects of it, given the same lag window, the same gaps and the same e
 import numpy as np
 
 from ..fitting import roots
-from ._layout import Layout
 from ._model import reduced
 from ._parameters import Kind, Parameter, Values, noise_of
 from ._scoring import AbstractLikelihood, Quadratic
+from ._timeline import Timeline
 
 # The lag window's length, the bands in which spectra are compared, and the points on the circle that give a model's.
 WINDOW, BANDS, POINTS = 28, 12, 64
@@ -21,19 +21,21 @@ UNSTABLE = 1.02
 
 
 class Whittle(AbstractLikelihood):
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         """Arrays of spectra are `[frequency, variable, variable]`."""
-        values, real = layout.anomalies(), layout.age >= 0
+        values, real = timeline.anomalies(), timeline.age >= 0
         pairs = np.nan_to_num([values[:, 1:] * values[:, :-1], (values[:, :-1] + 0 * values[:, 1:]) ** 2]).sum(axis=2)
         self.memory = pairs[0] / (pairs[1] + 1e-300) * (np.isnan(values[:, real]).mean(axis=1) < FEW_GAPS)
         values = np.where(self.memory[:, None] != 0, values - self.memory[:, None] * np.roll(values, 1, 1), values)
         seen, values = 1.0 * ~np.isnan(values), np.nan_to_num(values)
-        self.size, self.rows = len(values), seen.any(axis=0).sum() / layout.inflation
+        self.size, self.rows = len(values), seen.any(axis=0).sum() / timeline.inflation
         lags, length = np.arange(1 - WINDOW, WINDOW), values.shape[1]
 
         def sums(part: np.ndarray) -> np.ndarray:
             """`[lag, variable, variable]`: products of a row with an earlier one of its run."""
-            ahead = [(part * (layout.age >= lag))[:, lag:] @ part[:, : max(length - lag, 0)].T for lag in range(WINDOW)]
+            ahead = [
+                (part * (timeline.age >= lag))[:, lag:] @ part[:, : max(length - lag, 0)].T for lag in range(WINDOW)
+            ]
             return np.array([*(own.T for own in ahead[:0:-1]), *ahead]) / seen.any(axis=0).sum()
 
         shares = np.abs(lags) / WINDOW

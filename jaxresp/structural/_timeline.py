@@ -21,7 +21,7 @@ FEWEST_ROWS = 8
 SEARCHED_VALUES, FEWEST_SEARCHED, STRETCH = 150_000, 4000, 1000
 
 
-class Layout(NamedTuple):
+class Timeline(NamedTuple):
     values: np.ndarray  # [variable, row], in standard units, with NaN for what is missing
     known: np.ndarray  # [term, row]
     age: np.ndarray  # [row]: how many rows of its stretch come before it. Between stretches it is -1.
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     positions: np.ndarray  # [row], in the context
 
     @classmethod
-    def of(cls, series: Series, scaling: Scaling, spacing: int, context: Context | None = None) -> "Layout":
+    def of(cls, series: Series, scaling: Scaling, spacing: int, context: Context | None = None) -> "Timeline":
         """Runs are put in an order of their own, so that no result depends on the order given."""
         values = scaling.apply(series.values)
         runs = np.unique(series.trajectory, return_inverse=True)[1]
