@@ -41,6 +41,9 @@ STAGES = (
     Stage(32_000, 1, (math.inf,) * 5, 30, 1.0),
     Stage(100_000, 1, (math.inf,) * 2, 10, 0.5),  # with nothing held out
 )
+# The last stage without inputs. Nothing then steers the model along the record, and its own attractor and exponents
+# go on improving long after its forecasts are good.
+AUTONOMOUS = Stage(100_000, 1, (math.inf,) * 8, 30, 1.0)
 # Fresh candidates with the chosen number of states, for a record of under half so many rows.
 PEERS, SHORT = Stage(0, 0, (1, 4, math.inf, math.inf, math.inf), 15, 0.6), 16_000
 # In logarithms of mean squares: how much worse than the best a peer may fit, and how much worse than on the record
@@ -51,8 +54,9 @@ PEER_ERROR, MADE_UP = 2.5, 1.4
 def search(signals: Signals, states: int | None, generator: np.random.Generator, brief: bool = False) -> StateCandidate:
     """The candidate that best simulates held-out pieces, trained at last on those too, unless the search is `brief`."""
     subspace, length, orders = plan(signals, states)
-    segments, stages = Segments.of(signals, length), STAGES[: 2 if brief else None]
-    splits = [split_of(segments, subspace, stage.rows, max(orders), stage is not STAGES[-1]) for stage in stages]
+    last = STAGES[-1] if signals.inputs.size else AUTONOMOUS
+    segments, stages = Segments.of(signals, length), STAGES[:2] if brief else (*STAGES[:-1], last)
+    splits = [split_of(segments, subspace, stage.rows, max(orders), stage is not last) for stage in stages]
     # A short record is cheap to fit and leaves much open, so more candidates begin, and more stay to the end.
     finalists = int(np.clip(SHORT // len(signals.age), 1, 4))
     averaged = finalists > 1 and signals.inputs.size > 0
