@@ -77,7 +77,7 @@ class PolynomialFit(NamedTuple):
     def has_memory(self) -> bool:
         """Whether any term is of an older row than the newest."""
         older = {(at,) for at in range(len(self.weights), self.problem.points.shape[1])}
-        return not older.isdisjoint(self.dictionary[self.weights.any(axis=0)].terms)
+        return not older.isdisjoint(self.dictionary[np.asarray(self.weights.any(axis=0))].terms)
 
     @property
     def bic(self) -> float:
