@@ -251,3 +251,9 @@ def test_an_input_with_a_level_in_each_run_or_a_noisy_sensor():
     noisy = autoregression(PAIR, 3000) + [1, 0] * generator.standard_normal((3000, 2))
     for record in runs + 3 * generator.standard_normal((200, 1, 2)), noisy:
         assert jxr.analyze(record, inputs=["x0"], horizon=2).response.value[1, 1, 0] == pytest.approx(0.4, abs=0.08)
+
+
+def test_a_flag_that_is_on_once_does_not_lengthen_the_memory():
+    case = draw(200_724)  # a direct regression on its one event seems to contradict the model
+    graph = jxr.analyze(case.record, horizon=HORIZON).graph
+    assert graph.linked.tolist() == case.linked.tolist() and graph.memory < 4

@@ -19,6 +19,7 @@ NEGLIGIBLE = 0.02
 # The check looks this many rows ahead where it can, whatever the horizon, and takes about this many products.
 FEWEST_CHECKED, MOST_WORK, MOST_VALUES = 50, 2e9, 2**17
 ROWS_PER_LAG = 10
+FEWEST_EVENTS = 30  # a regression on fewer has no error to go by
 # A variable with less new variance than this in each row never moves by itself, so no regression shows a push to it.
 SMOOTH = 0.01
 
@@ -161,7 +162,8 @@ def _mismatch(model: Response, direct: Response, table: Lagged) -> Mismatch | No
     # Early lags, where a wrong model shows most, get more of the chance of a false alarm.
     chances = FALSE_ALARM / lags / (1 / lags).sum() / (2 * units.size)
     clear = (ratios > -stdtrit(len(direct.scatter) - 1, chances / 2)) & (gaps > NEGLIGIBLE * units)
-    if not clear.any():
+    common = (table.values != np.nanmedian(table.values, axis=0)).sum(axis=0) >= FEWEST_EVENTS
+    if not (clear := clear & np.outer(common, common)).any():
         return None
     _, lag, effect, cause = worst = np.unravel_index(np.argmax(ratios * clear), clear.shape)
     last = max(lag, np.flatnonzero(clear[0].any(axis=(1, 2))).max(initial=0))

@@ -65,6 +65,8 @@ class Block:
     rows: float = np.inf
 
     def __post_init__(self) -> None:
+        # Rounding can leave the Gram matrix of nearly equal columns a little indefinite.
+        self.gram = self.gram - 2 * np.linalg.eigvalsh(self.gram).min(initial=0) * np.eye(len(self.gram))
         self.noise = 1.0
         self.sites = np.where(self.mode == 0, 100.0, 1 / (1 + self.mode**2))  # their precisions
 

@@ -31,8 +31,8 @@ from ._suspects import suspects
 from ._terms import depth, is_linear, varies
 from ._timeline import Timeline
 
-# A pass with derivatives may handle this many numbers. The state holds at most so many rows.
-MOST_WORK, MOST_LAGS = 6e7, 3
+# A pass with derivatives may handle this many numbers in so many rows. The state holds at most so many lags.
+MOST_WORK, USUAL_ROWS, MOST_LAGS = 6e7, 2000, 3
 CYCLES = 3
 PLANNED = 0.05  # the share of its variance that is new in each row
 # With more parameters than this for each variable, no simple account is near, and scoring is slow.
@@ -47,8 +47,8 @@ def with_inferred_state(
     if account.loadings.size or (account.is_exact and not account.is_flow and not gaps):
         return account, 0.0
     start = values_of(account)
-    work = lambda lags: rows * (size * lags) ** 2 * (size**2 * lags + len(start)) / MOST_WORK
-    if work(1) > 1 or len(start) > MOST_PARAMETERS * size:
+    work = lambda lags, rows=rows: rows * (size * lags) ** 2 * (size**2 * lags + len(start)) / MOST_WORK
+    if work(1, min(rows, USUAL_ROWS)) > 1 or len(start) > MOST_PARAMETERS * size:
         return _by_regression(account, _likelihood(account, timeline, 1, 0), memory) if gaps else account, 0.0
     # Events and counts have no sensor noise, and nor has an input that follows a plan.
     noisy = account.knowledge.driven | (np.array([equation.variance for equation in account.equations]) > PLANNED)
@@ -63,7 +63,7 @@ def with_inferred_state(
 
     depths = [depth(name.term) for values in starts or [strongest_lags(proposed.plain)] for name in values if name.term]
     lags = min(max(2 - account.is_flow, *(lag for lag in depths if lag <= MOST_LAGS)), account.design.reach)
-    lags = max(lag for lag in range(1, lags + 1) if work(lag) <= 1)
+    lags = max(lag for lag in range(1, lags + 1) if lag == 1 or work(lag) <= 1)
     best = plain = (
         _fitted(account, timeline, lags, proposed.plain, np.inf) if gaps else _as_it_is(account, timeline, lags)
     )
