@@ -79,7 +79,7 @@ class Effects(NamedTuple):
         variances, axes = np.linalg.eigh(covariance)
         noise = _balanced_noise(given, runs, parts[0], mean)
         drawn = mean + axes * np.sqrt(variances.clip(0))[:, None] @ axes.mT @ noise
-        removed = np.einsum("rk,rkv->rv", basis, drawn.reshape(count, terms, size)[runs]) + common * affected
+        removed = (np.einsum("rk,rkv->rv", basis, drawn.reshape(count, terms, size)[runs]) + common) * affected
         unknown, known = (own.mean(axis=0).reshape(terms, size) for own in (np.einsum("rvv->rv", covariance), mean**2))
         lost = (unknown.T @ np.mean(basis**2, axis=0) / np.diag(moments)[:size]) @ affected / max(affected.sum(), 1)
         return cls(
@@ -191,7 +191,7 @@ def without_run_effects(ar: UnivariateAR, forced: bool, kinds: tuple[str, ...]) 
     values = found.values
     for rows in _conditions(series):  # their dynamics may differ
         values[rows] = Effects.fit(series.take(rows), basis[np.ix_(rows, kept)], free[kept]).values
-        values[rows] += np.nanmean(series.values, axis=0) - np.nanmean(values[rows], axis=0)
+        values[rows] += (np.nanmean(series.values, axis=0) - np.nanmean(values[rows], axis=0)) * affected
     after = UnivariateAR.of(series.replace(values=values), ar.inputs)
     ratios = ar.dof * np.log(ar.rss() / after.rss()) * affected
     if not forced and (collinear(ar, after).any() or (ratios.max() > 0 and is_multistable(ar, after, ratios, 0))):
