@@ -63,9 +63,8 @@ class Posterior(NamedTuple):
         """No curve is exactly one of the shapes. So where a value surely acts through one, each shape has a part."""
         terms, effects = self.candidates.terms, self.candidates.effects.tolist()
         single = np.array([len(term) == 1 and not varies(term) for term in terms])
-        places = np.unique(
-            [(at, *term[0][:2]) for at, term in zip(effects, terms, strict=True)], axis=0, return_inverse=True
-        )[1]
+        keys = [(at, *term[0][:2]) for at, term in zip(effects, terms, strict=True)]
+        places = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
         curved = single & np.array([term[0].shape != LINEAR for term in terms])
         sure = single & (np.bincount(places, self.present * curved)[places] > SURELY_CURVED)
         return self._replace(odds=np.where(sure, CERTAIN, self.odds), present=np.where(sure, 1, self.present))
