@@ -151,7 +151,8 @@ class Symbolic(AbstractFieldModel):
         supports, places, counts = np.unique(draws != 0, return_inverse=True, return_counts=True, axis=0)
         others = [at for at in np.argsort(-counts, kind="stable").tolist() if (supports[at] != own).any()]
         return [
-            (float(counts[at] / len(draws)), self._written(np.median(draws[places == at], axis=0))) for at in others
+            (float(counts[at] / len(draws)), self._written(np.median(draws[places.ravel() == at], axis=0)))
+            for at in others
         ]
 
     def cautions(self, steps: int) -> tuple[str, ...]:
